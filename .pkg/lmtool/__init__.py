@@ -1,0 +1,1 @@
+"""LSTM language models: train them in PyTorch, run them without it."""

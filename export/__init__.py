@@ -1,0 +1,1 @@
+"""Builds, quantises and verifies model files."""

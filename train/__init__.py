@@ -1,0 +1,1 @@
+"""Corpus preparation, networks, the training loop and the run folder."""
