@@ -1,0 +1,69 @@
+"""Reading the lines of a text file, plain or compressed."""
+
+import codecs
+from collections.abc import Iterator
+from pathlib import Path
+
+from .errors import InputError
+
+LONGEST_LINE = 1 << 24  # characters
+
+_UNDECODABLE = "\udcff"
+# Marking bad bytes, rather than raising while a buffer is decoded, lets us name their line.
+codecs.register_error("lmtool-mark", lambda error: (_UNDECODABLE, getattr(error, "end", 0)))
+
+
+def read_lines(path: Path, encoding: str = "utf-8") -> Iterator[str]:
+    """Yield each line without its ending. A line over `LONGEST_LINE` characters is refused."""
+    for number, (line, ended) in enumerate(read_fragments(path, encoding, LONGEST_LINE + 1), 1):
+        if not ended:
+            raise InputError(
+                f"{path}, line {number}, is longer than {LONGEST_LINE:,} characters. "
+                "Break it into shorter lines."
+            )
+        yield line
+
+
+def read_fragments(path: Path, encoding: str, limit: int) -> Iterator[tuple[str, bool]]:
+    """Yield (text, whether it ends its line), with at most `limit` characters at a time."""
+    number, column = 1, 0
+    for fragment in _decode(path, encoding, limit):
+        if _UNDECODABLE in fragment or ("\0" in fragment and _is_wide(fragment)):
+            column += fragment.replace("\0", _UNDECODABLE).index(_UNDECODABLE) + 1
+            raise InputError(
+                f"{path} is not {encoding} text: decoding failed at line {number}, column "
+                f"{column}. Name its encoding with --encoding, such as gb18030, utf-16 or cp1252."
+            )
+        ended = fragment.endswith("\n") or len(fragment) < limit
+        # Files that were concatenated have a byte order mark in the middle too.
+        yield fragment.removesuffix("\n").removeprefix("\ufeff"), ended
+        number, column = (number + 1, 0) if ended else (number, column + len(fragment))
+
+
+def _is_wide(fragment: str) -> bool:
+    """Whether the NULs are those of UTF-16 or UTF-32, and not a stray control character."""
+    return fragment.count("\0") * 8 >= len(fragment)
+
+
+def _decode(path: Path, encoding: str, limit: int) -> Iterator[str]:
+    from xopen import xopen
+
+    try:
+        with xopen(path, "rt", threads=0, encoding=encoding, errors="lmtool-mark") as file:
+            while fragment := file.readline(limit):
+                yield fragment
+    except LookupError:
+        raise InputError(
+            f"--encoding {encoding} is not a known text encoding. Try utf-8, gb18030 or utf-16."
+        ) from None
+    except UnicodeError as error:
+        raise InputError(
+            f"{path} is not {encoding} text: {error}. Name its encoding with --encoding, "
+            "such as utf-8 or utf-16-le."
+        ) from None
+    except Exception as error:  # Each decompressor has an error class of its own.
+        if isinstance(error, OSError) and error.strerror:
+            raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+        raise InputError(
+            f"{path} is a damaged archive ({error}). Download or compress it again."
+        ) from None

@@ -1,0 +1,1 @@
+"""The one text pipeline, shared by training and the runtime."""

@@ -1,0 +1,84 @@
+"""Chinese scripts and words."""
+
+import operator
+import re
+import warnings
+from collections.abc import Iterable
+from functools import cache, lru_cache
+from typing import Any
+
+from .characters import han_runs
+
+
+def convert_script(text: str, script: str) -> str:
+    """Return `text` in the "simplified" or the "traditional" script."""
+    return han_runs().sub(_simplified if script == "simplified" else _traditional, text)
+
+
+def _simplified(match: re.Match[str]) -> str:
+    run = match[0]
+    plain = _convert("t2s", run)
+    # Only tw2s turns 隨著 into 随着, but it damages text that is already simplified: 显著, 什么.
+    return _convert("tw2s", run) if plain != run and _is_traditional(run) else plain
+
+
+def _traditional(match: re.Match[str]) -> str:
+    run = match[0]
+    return run if _is_traditional(run) else _convert("s2t", run)
+
+
+def _is_traditional(run: str) -> bool:
+    def changes(conversion: str) -> int:
+        return sum(map(operator.ne, run, _convert(conversion, run)))
+
+    return changes("t2s") > changes("s2t")
+
+
+def _convert(conversion: str, run: str) -> str:
+    return str(_converter(conversion).convert(run))
+
+
+@cache
+def _converter(conversion: str) -> Any:
+    import opencc
+
+    return opencc.OpenCC(conversion)
+
+
+@lru_cache(maxsize=4)
+def load_jieba(user_words: tuple[str, ...]) -> Any:
+    """Return a private `jieba.Tokenizer` that has logged nothing and written no cache file."""
+    with warnings.catch_warnings(action="ignore"):  # It imports the deprecated pkg_resources.
+        import jieba
+
+    segmenter = jieba.Tokenizer()
+    segmenter.FREQ, segmenter.total = segmenter.gen_pfdict(segmenter.get_dict_file())
+    segmenter.initialized = True
+    for word in user_words:
+        segmenter.add_word(word)
+    return segmenter
+
+
+class LongestMatch:
+    """Segments unspaced Chinese into the words of a corpus that its owner segmented."""
+
+    def __init__(self, words: Iterable[str]) -> None:
+        self._words = frozenset(words)
+        self._longest = max(map(len, self._words), default=1)
+
+    def split(self, text: str) -> list[str]:
+        words, start = [], 0
+        while start < len(text):
+            ends = range(min(len(text), start + self._longest), start, -1)
+            end = next((end for end in ends if text[start:end] in self._words), None)
+            if end is None:
+                end = start + 1
+                while end < len(text) and _is_ascii_word(text[end - 1 : end + 1]):
+                    end += 1
+            words.append(text[start:end])
+            start = end
+        return words
+
+
+def _is_ascii_word(text: str) -> bool:
+    return text.isascii() and text.isalnum()

@@ -1,0 +1,105 @@
+"""Text to tokens. docs/text.md gives the rules."""
+
+import unicodedata
+from functools import cached_property
+from typing import Any, Self
+
+from ..errors import InputError
+from .characters import HAN, compiled, fold_apostrophes, fold_width, has_han
+from .chinese import LongestMatch, convert_script, load_jieba
+from .numbers import spell_numbers
+from .pieces import PieceSplitter, Subwords
+from .settings import TextSettings
+from .words import WordSplitter
+
+
+class Tokenizer:
+    """Thread-safe and picklable. It loads nothing heavy before it meets text that needs it."""
+
+    def __init__(self, settings: TextSettings) -> None:
+        self.settings = settings
+        self._marks_words = settings.marks_words
+        self._words = WordSplitter(
+            punctuation=settings.punctuation == "keep",
+            contractions=settings.contractions == "keep" or settings.marks_words,
+            han_runs=settings.tokens != "auto",
+        )
+
+    def __reduce__(self) -> tuple[type[Self], tuple[TextSettings]]:
+        return type(self), (self.settings,)
+
+    def tokenize(self, text: str) -> list[str]:
+        """Return the normalised tokens of one sequence."""
+        if self._marks_words:
+            return self._pieces.split(self.prepare(text))
+        if self.settings.pretokenized:
+            return self._split_pretokenized(text)
+        words = self._words.split(self._rewrite(text))
+        return self._segment(words) if self.settings.tokens == "word" else words
+
+    def normalize(self, text: str) -> str:
+        """Fold case, width, apostrophes and script, as for a half-typed word or a single token."""
+        settings = self.settings
+        if settings.pretokenized:
+            return text
+        if settings.case == "fold":
+            text = text.lower()
+        if text.isascii():
+            return text
+        if settings.width == "fold":
+            text = fold_width(text)
+        text = unicodedata.normalize("NFC", fold_apostrophes(text))
+        return text if settings.script == "keep" else convert_script(text, settings.script)
+
+    def prepare(self, text: str) -> str:
+        """Return the line of a prepared corpus: spaced tokens, or words not yet cut into pieces."""
+        if self.settings.pretokenized:
+            return " ".join(text.split())
+        if not self._marks_words:
+            return " ".join(self.tokenize(text))
+        split = str.split if self.settings.punctuation == "keep" else self._words.split
+        return " ".join(split(self._rewrite(text)))
+
+    def split_prepared(self, line: str) -> list[str]:
+        """Return the tokens of the text that `prepare` made `line` from."""
+        return self._pieces.split(line) if self._marks_words else line.split()
+
+    @cached_property
+    def subwords(self) -> Subwords:
+        settings = self.settings
+        if not settings.subword_model:
+            raise InputError("Subword tokens need a SentencePiece model. Give --subword-model.")
+        folded = settings.case == "fold" and not settings.pretokenized
+        return Subwords(settings.subword_model, folded=folded)
+
+    def _rewrite(self, text: str) -> str:
+        text = self.normalize(text)
+        return spell_numbers(text) if self.settings.numbers == "spell" else text
+
+    def _segment(self, words: list[str]) -> list[str]:
+        if not has_han("".join(words)):
+            return words
+        # Without the HMM, a name that the dictionary lacks becomes characters that a model knows.
+        cut = self._jieba.cut
+        return [
+            part for word in words for part in (cut(word, HMM=False) if has_han(word) else [word])
+        ]
+
+    def _split_pretokenized(self, text: str) -> list[str]:
+        words = text.split()
+        if not self.settings.user_words or compiled(rf"[{HAN}]\s+[{HAN}]").search(text):
+            return words
+        cut = self._longest_match.split
+        return [part for word in words for part in (cut(word) if has_han(word) else [word])]
+
+    @cached_property
+    def _pieces(self) -> PieceSplitter:
+        return PieceSplitter(list if self.settings.tokens == "char" else self.subwords.cut)
+
+    @cached_property
+    def _jieba(self) -> Any:
+        return load_jieba(tuple(map(self.normalize, self.settings.user_words)))
+
+    @cached_property
+    def _longest_match(self) -> LongestMatch:
+        return LongestMatch(self.settings.user_words)

@@ -1,0 +1,64 @@
+"""Splitting normalised text into words, Han characters and punctuation."""
+
+import re
+from collections.abc import Callable
+from functools import cache
+
+from .characters import HAN, compiled
+
+_CLITIC = "(?i:s|t|d|m|re|ve|ll)"
+_ASCII_PUNCTUATION = r"!-/:-@\[-`{-~"
+# Text of only these and ASCII needs no Unicode properties, so the faster `re` can split it.
+_COMMON_PUNCTUATION = "\u2010-\u2027\u3001-\u3003\u3008-\u3011"
+_COMMON_HAN = "\u4e00-\u9fff"
+
+
+class WordSplitter:
+    """Picks the cheapest whole-string call that is exact for the text at hand."""
+
+    def __init__(self, *, punctuation: bool, contractions: bool, han_runs: bool) -> None:
+        """Whether to keep punctuation, contractions whole, and each run of Han characters whole."""
+        self._options = punctuation, contractions, han_runs
+        self._han_runs = han_runs
+
+    def split(self, text: str) -> list[str]:
+        if text.isascii():
+            if text.encode().replace(b" ", b"").isalnum():
+                return text.split()
+            return _finder("ascii", *self._options)(text)
+        if compiled(f"[{_COMMON_HAN}]+").fullmatch(text):
+            return [text] if self._han_runs else list(text)
+        common = compiled(f"[\0-\x7f{_COMMON_PUNCTUATION}{_COMMON_HAN}]+").fullmatch(text)
+        return _finder("common" if common else "any", *self._options)(text)
+
+
+@cache
+def _finder(
+    alphabet: str, punctuation: bool, contractions: bool, han_runs: bool
+) -> Callable[[str], list[str]]:
+    if alphabet == "any":
+        letter, dropped = rf"[[\p{{L}}\p{{N}}\p{{M}}\u200c\u200d]--[{HAN}]]", r"\p{P}"
+    else:
+        letter, dropped = "[0-9A-Za-z]", _COMMON_PUNCTUATION
+    clitic = f"{_CLITIC}(?!{letter})"
+    apostrophe = "'" if contractions else f"'(?!{clitic})"
+    in_number = r"(?<=[0-9])(?:\.(?=[0-9])|,(?=[0-9]{3}(?![0-9])))"
+    choices = [
+        f"{letter}+(?:(?=['.,])(?:{apostrophe}|{in_number}){letter}+)*",
+        f"'{clitic}",
+        "<unk>",
+    ]
+    if han_runs and alphabet != "ascii":
+        choices.append(f"[{HAN}]+")
+    # Unlike str.split and `re`, `regex` does not count \x1c to \x1f as spaces.
+    space = r"\s\x1c-\x1f"
+    if punctuation:
+        choices += [r"\.\.\.|--|——|……", f"[^{space}]"]
+    else:
+        choices.append(f"[^{space}{_ASCII_PUNCTUATION}{dropped}]")
+    if alphabet != "any":
+        return re.compile("|".join(choices)).findall
+
+    import regex
+
+    return regex.compile("|".join(choices), regex.VERSION1).findall

@@ -1,0 +1,108 @@
+"""The tokens that a model knows, their ids and how they are usually spelled."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import repeat
+from typing import Any, Self, overload
+
+from .errors import InputError
+
+PAD, UNKNOWN, START, END, FIRST_WORD = range(5)
+CONTROL_TOKENS = ("<pad>", "<unk>", "<s>", "</s>")
+UNKNOWN_TOKEN = CONTROL_TOKENS[UNKNOWN]
+
+_CODE_POINTS = 0x110000
+# Nearly every spelling is one of these, so a token's spelling costs one character to store.
+_CASES: dict[str, Callable[[str], str]] = {"=": str, "U": str.upper, "C": str.capitalize}
+
+
+class Vocabulary:
+    """Token <-> id. The control tokens come first, then the others by falling frequency."""
+
+    def __init__(
+        self, tokens: Sequence[str], spellings: Mapping[str, str], *, capitalized: bool = False
+    ) -> None:
+        """`tokens` may leave out the control tokens. `capitalized`: sentences start with one."""
+        has_controls = tuple(tokens[:FIRST_WORD]) == CONTROL_TOKENS
+        self.tokens = list(tokens) if has_controls else [*CONTROL_TOKENS, *tokens]
+        self.ids = dict(zip(self.tokens, range(len(self.tokens)), strict=True))
+        if len(self.ids) < len(self.tokens):
+            repeated = Counter(self.tokens).most_common(1)[0][0]
+            raise InputError(f"The vocabulary holds {repeated!r} twice.")
+        for control in (PAD, START, END):
+            del self.ids[CONTROL_TOKENS[control]]
+        self.capitalized = capitalized
+
+        cases = ["="] * len(self.tokens)
+        self._irregular: dict[str, str] = {}
+        for token, spelling in spellings.items():
+            if token in self.ids:
+                case = next((c for c, apply in _CASES.items() if apply(token) == spelling), None)
+                if case:
+                    cases[self.ids[token]] = case
+                else:
+                    self._irregular[token] = spelling
+        self._cases = "".join(cases)
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.tokens)
+
+    def __contains__(self, token: object) -> bool:
+        return token in self.ids or token in CONTROL_TOKENS
+
+    @overload
+    def __getitem__(self, key: str) -> int: ...
+    @overload
+    def __getitem__(self, key: int) -> str: ...
+    def __getitem__(self, key: str | int) -> int | str:
+        """Return a token's id, or an id's token. Raises KeyError or IndexError, as usual."""
+        if isinstance(key, str):
+            return CONTROL_TOKENS.index(key) if key in CONTROL_TOKENS else self.ids[key]
+        if not 0 <= key < len(self.tokens):
+            raise IndexError(f"Token id {key} is outside 0 to {len(self.tokens) - 1}.")
+        return self.tokens[key]
+
+    def encode(self, tokens: Iterable[str]) -> list[int]:
+        """Return the ids. An unknown token, or one that looks like `</s>`, gets UNKNOWN."""
+        return list(map(self.ids.get, tokens, repeat(UNKNOWN)))
+
+    def spelling(self, token_id: int) -> str:
+        """Return the token as the corpus usually wrote it: "I", "London", "，"."""
+        token = self[token_id]
+        return self._irregular.get(token) or _CASES[self._cases[token_id]](token)
+
+    def unknown_log_prob(self, word: str) -> float:
+        """Return ln P(word | <unk>). The probabilities of all non-empty strings sum to 1."""
+        log_probs, unseen, stop = self._character_model
+        length = math.log(stop) + (len(word) - 1) * math.log1p(-stop)
+        return length + sum(map(log_probs.get, word, repeat(unseen)))
+
+    @cached_property
+    def _character_model(self) -> tuple[dict[str, float], float, float]:
+        """Witten-Bell character unigrams, the log-probability of any other, and P(word ends)."""
+        counts = Counter("".join(self.tokens[FIRST_WORD:]))
+        escape = len(counts) + 1
+        total = counts.total() + escape
+        floor = escape / _CODE_POINTS
+        log_probs = {letter: math.log((count + floor) / total) for letter, count in counts.items()}
+        stop = (len(self.tokens) - FIRST_WORD + 1) / (counts.total() + 2)
+        return log_probs, math.log(floor / total), stop
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "tokens": self.tokens,
+            "cases": self._cases,
+            "spellings": self._irregular,
+            "capitalized": self.capitalized,
+        }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        vocabulary = cls(data["tokens"], data["spellings"], capitalized=data["capitalized"])
+        vocabulary._cases = data["cases"]
+        return vocabulary

@@ -1,0 +1,1 @@
+"""From raw files to memory-mapped token ids. Nothing here imports torch."""

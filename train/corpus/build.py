@@ -1,0 +1,135 @@
+"""Building a corpus: sentences, then a vocabulary from the training part, then ids."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from lmtool.runtime.errors import InputError
+from lmtool.runtime.text.characters import has_han
+from lmtool.runtime.text.sentences import PARTS
+from lmtool.runtime.text.settings import ReadingSettings, TextSettings
+from lmtool.runtime.text.tokenizer import Tokenizer
+from lmtool.runtime.vocabulary import END, Vocabulary
+
+from .corpus import Corpus, ids_path, map_ids
+from .encoding import count_tokens, write_ids
+from .parts import Parts, write_parts
+from .report import PartReport, Report, count_overlap, shorten
+from .settings import CorpusSettings
+from .sources import fingerprint
+from .spellings import usual_spellings
+from .subwords import train_subwords
+from .token_choice import choose_tokens
+
+_ALARMING_UNKNOWN_RATE = 0.3
+
+
+def build_corpus(
+    sources: Sequence[Path],
+    folder: Path,
+    *,
+    text: TextSettings,
+    reading: ReadingSettings,
+    settings: CorpusSettings,
+    seed: int,
+    vocabulary: Vocabulary | None = None,
+    note: Callable[[str], None],
+) -> Corpus:
+    """Write the ids of `sources` into `folder`. Give a model's `vocabulary` to fine-tune it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    # Not the system's temporary folder, which may be small, or held in memory.
+    with TemporaryDirectory(prefix=".text-", dir=folder) as scratch:
+        parts = write_parts(
+            sources,
+            Path(scratch),
+            text=text,
+            reading=reading,
+            settings=settings,
+            seed=seed,
+            note=note,
+        )
+        if vocabulary is not None and parts.prepared_vocabulary is not None:
+            parts = _for_model(parts, text)
+        corpus = encode_parts(parts, folder, settings, vocabulary, note)
+    corpus.save_description(folder)
+    return corpus
+
+
+def encode_parts(
+    parts: Parts,
+    folder: Path,
+    settings: CorpusSettings,
+    vocabulary: Vocabulary | None,
+    note: Callable[[str], None],
+) -> Corpus:
+    text, paths = parts.text, parts.paths
+    if text.tokens == "subword" and not text.subword_model:
+        text = replace(
+            text, subword_model=train_subwords(paths["train"], text, settings.vocabulary_size)
+        )
+    tokenizer = Tokenizer(text)
+    if vocabulary is None:
+        vocabulary = _build_vocabulary(parts, tokenizer, settings)
+    counts = {
+        part: write_ids(paths[part], ids_path(folder, part), tokenizer, vocabulary)
+        for part in PARTS
+    }
+
+    is_han = list(map(has_han, vocabulary))
+    if text.pretokenized and not text.marks_words:
+        # These let the runtime segment Chinese that arrives without spaces.
+        text = replace(text, user_words=tuple(filter(has_han, vocabulary)))
+    train, valid, test = (PartReport.from_counts(counts[part]) for part in PARTS)
+    report = Report(
+        train,
+        valid,
+        test,
+        vocabulary_size=len(vocabulary),
+        han_share=float(
+            counts["train"][is_han].sum() / max(1, train.tokens - counts["train"][END])
+        ),
+        overlap=count_overlap(paths["train"], paths["test"]),
+        examples=tuple((shorten(raw), shorten(done)) for raw, done in parts.training.examples),
+    )
+    if train.unknown_rate > _ALARMING_UNKNOWN_RATE:
+        note(
+            f"{train.unknown_rate:.0%} of the training tokens are not in the vocabulary. "
+            "Check that it suits this text and --tokens."
+        )
+    return Corpus(
+        train=map_ids(folder, "train", train.tokens),
+        valid=map_ids(folder, "valid", valid.tokens),
+        test=map_ids(folder, "test", test.tokens),
+        vocabulary=vocabulary,
+        counts=counts["train"],
+        text=text,
+        reading=parts.reading,
+        report=report,
+        sources={str(path.absolute()): fingerprint(path) for path in parts.sources},
+    )
+
+
+def _for_model(parts: Parts, text: TextSettings) -> Parts:
+    """Fine-tuning keeps the model's own settings, so the prepared text must have been made so."""
+    if not text.pretokenized and replace(parts.text, subword_model=text.subword_model) != text:
+        raise InputError(
+            "This corpus was prepared with other settings than the model's. Give the raw text."
+        )
+    return replace(parts, text=text)
+
+
+def _build_vocabulary(parts: Parts, tokenizer: Tokenizer, settings: CorpusSettings) -> Vocabulary:
+    earlier = parts.prepared_vocabulary
+    if earlier is not None and not (settings.vocabulary_size or settings.token_list):
+        return earlier
+    counts = count_tokens(parts.paths["train"], tokenizer.split_prepared)
+    tokens = choose_tokens(counts, tokenizer, settings)
+    if earlier is not None:
+        spellings = {token: earlier.spelling(i) for token, i in earlier.ids.items()}
+        capitalized = earlier.capitalized
+    else:
+        spellings = usual_spellings(parts.training.surfaces, tokenizer)
+        capitalized = parts.training.surfaces.capitalized
+    shown = {token: tokenizer.settings.show(spellings.get(token, token)) for token in tokens}
+    return Vocabulary(tokens, shown, capitalized=capitalized)

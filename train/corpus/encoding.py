@@ -1,0 +1,58 @@
+"""Counting the tokens of prepared sentences, and turning them into ids."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lmtool.runtime.text.tokenizer import Tokenizer
+from lmtool.runtime.vocabulary import END, Vocabulary
+
+from .counting import add_counts
+from .workers import parallel_map
+
+ID_TYPE = np.dtype("<i4")
+_BATCH_BYTES = 1 << 20
+
+
+def count_tokens(path: Path, split: Callable[[str], list[str]]) -> Counter[str]:
+    total: Counter[str] = Counter()
+    for counts in parallel_map(partial(_count, split), _batches(path)):
+        add_counts(total, counts)
+    return total
+
+
+def write_ids(
+    path: Path, out: Path, tokenizer: Tokenizer, vocabulary: Vocabulary
+) -> NDArray[np.int64]:
+    """Write the ids, with END after each sentence. Return how often each occurs: [V]."""
+    counts = np.zeros(len(vocabulary), np.int64)
+    with out.open("wb") as file:
+        for ids in parallel_map(partial(_encode, tokenizer, vocabulary), _batches(path)):
+            file.write(ids.tobytes())
+            counts += np.bincount(ids, minlength=len(counts))
+    return counts
+
+
+def _batches(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while batch := file.read(_BATCH_BYTES) + file.readline():
+            yield batch
+
+
+def _count(split: Callable[[str], list[str]], batch: bytes) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for line in batch.decode().splitlines():
+        counts.update(split(line))
+    return counts
+
+
+def _encode(tokenizer: Tokenizer, vocabulary: Vocabulary, batch: bytes) -> NDArray[np.int32]:
+    ids: list[int] = []
+    for line in batch.decode().splitlines():
+        ids += vocabulary.encode(tokenizer.split_prepared(line))
+        ids.append(END)
+    return np.array(ids, ID_TYPE)

@@ -1,0 +1,118 @@
+"""From sources to train.txt, valid.txt and test.txt of prepared sentences."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from lmtool.runtime.errors import InputError
+from lmtool.runtime.text.sentences import PARTS, PREPARED_FILE
+from lmtool.runtime.text.settings import ReadingSettings, TextSettings
+from lmtool.runtime.text.tokenizer import Tokenizer
+from lmtool.runtime.vocabulary import Vocabulary
+
+from .cleaning import Cleaned, clean_files
+from .prepared import Prepared
+from .settings import CorpusSettings
+from .sources import find_sources, write_builtin_corpus
+from .splitting import split_corpus
+from .token_choice import read_first_column
+
+
+@dataclass(frozen=True)
+class Parts:
+    paths: dict[str, Path]
+    text: TextSettings
+    reading: ReadingSettings
+    training: Cleaned
+    sources: list[Path]
+    prepared_vocabulary: Vocabulary | None  # What `prepare` chose, if the source is its folder.
+
+
+def write_parts(
+    sources: Sequence[Path],
+    folder: Path,
+    *,
+    text: TextSettings,
+    reading: ReadingSettings,
+    settings: CorpusSettings,
+    seed: int,
+    note: Callable[[str], None],
+) -> Parts:
+    text = _load_models(text, settings)
+    files = find_sources(sources, settings, note)
+    used = [path for part in PARTS for path in files[part]]
+    used += filter(None, (settings.token_list, settings.subword_model, settings.user_dictionary))
+    prepared = _find_prepared(sources, text, note)
+    if prepared:
+        text, reading = prepared.text, replace(prepared.reading, encoding=reading.encoding)
+        used.append(sources[0] / PREPARED_FILE)
+    if not sources:
+        note("No corpus was given, so this uses the built-in one: the Python language reference.")
+        files["train"] = [folder / "built-in.txt"]
+        write_builtin_corpus(files["train"][0])
+
+    def clean(part: str, out: Path) -> Cleaned:
+        if prepared and files[part][0].parent == sources[0]:
+            verbatim = Tokenizer(replace(text, pretokenized=True))
+            return clean_files(files[part], out, verbatim, ReadingSettings(), note)
+        if part == "train" and not sources:
+            own = replace(reading, encoding="utf-8", unwrap="no")
+            return clean_files(files[part], out, Tokenizer(text), own, note)
+        return clean_files(files[part], out, Tokenizer(text), reading, note)
+
+    paths = {part: folder / f"{part}.txt" for part in PARTS}
+    for part in ("valid", "test"):
+        if files[part]:
+            clean(part, paths[part])
+    whole = folder / "whole.txt"
+    training = clean("train", whole)
+    split_corpus(
+        whole,
+        paths["train"],
+        {part: paths[part] for part in PARTS if not files[part]},
+        sentences=training.sentences,
+        tokens=training.tokens,
+        seed=seed,
+        note=note,
+    )
+    return Parts(paths, text, reading, training, used, prepared.vocabulary if prepared else None)
+
+
+def _load_models(text: TextSettings, settings: CorpusSettings) -> TextSettings:
+    """Put the user's dictionary and subword model into the settings that the model will carry."""
+    if settings.subword_model:
+        if text.tokens not in ("auto", "subword"):
+            raise InputError(f"--subword-model needs --tokens subword, not {text.tokens}.")
+        try:
+            model = settings.subword_model.read_bytes()
+        except OSError as error:
+            raise InputError(f"Cannot read {settings.subword_model}: {error.strerror}.") from None
+        text = replace(text, tokens="subword", subword_model=model)
+        Tokenizer(text).tokenize("a")  # Refuses a file that is no model, before the long work.
+    if settings.user_dictionary:
+        if text.marks_words or text.pretokenized:
+            raise InputError("--user-dictionary needs --tokens word, and no --pretokenized.")
+        words = tuple(read_first_column(settings.user_dictionary))
+        text = replace(text, tokens="word", user_words=words)
+    if settings.token_list:
+        read_first_column(settings.token_list)
+    return text
+
+
+def _find_prepared(
+    sources: Sequence[Path], text: TextSettings, note: Callable[[str], None]
+) -> Prepared | None:
+    folder = next((source for source in sources if (source / PREPARED_FILE).is_file()), None)
+    if folder is None:
+        return None
+    if len(sources) > 1:
+        raise InputError(f"{folder} is already prepared. Give it alone, or prepare all together.")
+    prepared = Prepared.read(folder / PREPARED_FILE)
+    # --pretokenized describes these files truly, so it is no conflict.
+    if conflicts := prepared.conflicts(replace(text, pretokenized=False)):
+        raise InputError(
+            f"{folder} was prepared with other settings: {', '.join(conflicts)}. "
+            "Leave them out, or start from the raw text."
+        )
+    note(f"{folder} was made by lmtool prepare, so its text settings apply.")
+    return prepared

@@ -1,0 +1,52 @@
+"""Writing a corpus out as text that people and other tools can read."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from lmtool.runtime.errors import InputError
+from lmtool.runtime.text.sentences import PARTS, PREPARED_FILE
+from lmtool.runtime.text.settings import ReadingSettings, TextSettings
+
+from .build import encode_parts
+from .parts import write_parts
+from .prepared import Prepared
+from .report import Report
+from .settings import CorpusSettings
+
+REPORT_FILE = "report.txt"
+
+
+def prepare(
+    sources: Sequence[Path],
+    out: Path,
+    *,
+    text: TextSettings,
+    reading: ReadingSettings,
+    settings: CorpusSettings,
+    seed: int,
+    note: Callable[[str], None],
+) -> Report:
+    """Write train.txt, valid.txt, test.txt, a report and the settings. Overwrite nothing."""
+    names = [PREPARED_FILE, REPORT_FILE, *(f"{part}.txt" for part in PARTS)]
+    if taken := [name for name in names if (out / name).exists()]:
+        raise InputError(f"{out} already holds {', '.join(taken)}. Give --out a new folder.")
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        temporary = TemporaryDirectory(prefix=".text-", dir=out)
+    except OSError as error:
+        raise InputError(f"Cannot write in {out}: {error.strerror}. Give another --out.") from None
+    with temporary:
+        scratch = Path(temporary.name)
+        parts = write_parts(
+            sources, scratch, text=text, reading=reading, settings=settings, seed=seed, note=note
+        )
+        corpus = encode_parts(parts, scratch, settings, None, note)
+        report = corpus.report
+        record = Prepared(corpus.text, corpus.reading, corpus.vocabulary)
+        del corpus  # Windows cannot delete a file that is still mapped.
+        (scratch / PREPARED_FILE).write_bytes(record.to_bytes())
+        (scratch / REPORT_FILE).write_text("\n".join([*report.lines(), ""]), encoding="utf-8")
+        for name in names:
+            (scratch / name).rename(out / name)
+    return report
