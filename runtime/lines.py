@@ -8,14 +8,19 @@ from .errors import InputError
 
 LONGEST_LINE = 1 << 24  # characters
 
+_ADVICE = "Name its encoding with --encoding, such as gb18030, utf-16 or cp1252."
 _UNDECODABLE = "\udcff"
 # Marking bad bytes, rather than raising while a buffer is decoded, lets us name their line.
 codecs.register_error("lmtool-mark", lambda error: (_UNDECODABLE, getattr(error, "end", 0)))
 
 
-def read_lines(path: Path, encoding: str = "utf-8") -> Iterator[str]:
-    """Yield each line without its ending. A line over `LONGEST_LINE` characters is refused."""
-    for number, (line, ended) in enumerate(read_fragments(path, encoding, LONGEST_LINE + 1), 1):
+def read_lines(path: Path, encoding: str = "utf-8", *, advice: str = _ADVICE) -> Iterator[str]:
+    """Yield each line without its ending. A line over `LONGEST_LINE` characters is refused.
+
+    `advice` ends the message about a wrong encoding, for files that --encoding does not cover.
+    """
+    fragments = read_fragments(path, encoding, LONGEST_LINE + 1, advice=advice)
+    for number, (line, ended) in enumerate(fragments, 1):
         if not ended:
             raise InputError(
                 f"{path}, line {number}, is longer than {LONGEST_LINE:,} characters. "
@@ -24,7 +29,9 @@ def read_lines(path: Path, encoding: str = "utf-8") -> Iterator[str]:
         yield line
 
 
-def read_fragments(path: Path, encoding: str, limit: int) -> Iterator[tuple[str, bool]]:
+def read_fragments(
+    path: Path, encoding: str, limit: int, *, advice: str = _ADVICE
+) -> Iterator[tuple[str, bool]]:
     """Yield (text, whether it ends its line), with at most `limit` characters at a time."""
     number, column = 1, 0
     for fragment in _decode(path, encoding, limit):
@@ -32,7 +39,7 @@ def read_fragments(path: Path, encoding: str, limit: int) -> Iterator[tuple[str,
             column += fragment.replace("\0", _UNDECODABLE).index(_UNDECODABLE) + 1
             raise InputError(
                 f"{path} is not {encoding} text: decoding failed at line {number}, column "
-                f"{column}. Name its encoding with --encoding, such as gb18030, utf-16 or cp1252."
+                f"{column}. {advice}"
             )
         ended = fragment.endswith("\n") or len(fragment) < limit
         # Files that were concatenated have a byte order mark in the middle too.
@@ -42,7 +49,7 @@ def read_fragments(path: Path, encoding: str, limit: int) -> Iterator[tuple[str,
 
 def _is_wide(fragment: str) -> bool:
     """Whether the NULs are those of UTF-16 or UTF-32, and not a stray control character."""
-    return fragment.count("\0") * 8 >= len(fragment)
+    return fragment.count("\0") >= max(2, len(fragment) / 4)
 
 
 def _decode(path: Path, encoding: str, limit: int) -> Iterator[str]:

@@ -34,6 +34,8 @@ _CHINESE = rf"""(?x)
   | (?P<minus>{_MINUS})? (?P<currency>[$£€¥])? (?P<number>{_NUMBER})
     (?P<scale>[万亿]*) (?P<unit>%|‰|℃|°C)?
 """
+# Newspapers write 3·5%, but 9·11 is a date.
+_RAISED_POINT = "(?<=[0-9])·(?=[0-9]+[%‰万亿倍元米吨公])"
 _CHINESE_AFTER = {"$": "美元", "£": "英镑", "€": "欧元", "¥": "元", "℃": "摄氏度", "°C": "摄氏度"}
 _CHINESE_BEFORE = {"%": "百分之", "‰": "千分之"}
 # 2 is 两 before these, and 二 elsewhere.
@@ -49,7 +51,7 @@ def spell_numbers(text: str) -> str:
         return text
     han = 0 if text.isascii() else len(compiled(f"[{HAN}]").findall(text))
     if han and han >= len(compiled("[A-Za-z]+").findall(text)):
-        return compiled(_CHINESE).sub(_chinese, text)
+        return compiled(_CHINESE).sub(_chinese, compiled(_RAISED_POINT).sub(".", text))
     spelled = compiled(_ENGLISH).sub(_spaced_english, text)
     return spelled.upper().replace("<UNK>", "<unk>") if text.isupper() else spelled
 

@@ -3,17 +3,19 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from ..errors import InputError
 from ..lines import read_fragments, read_lines
 from .html import strip_html
 from .settings import ReadingSettings
-from .wrapping import SAMPLE_LINES, measure_layout, unwrap
+from .wrapping import measure_layout, take_sample, unwrap
 
 LONGEST_PARAGRAPH = 20_000  # characters
 COMPRESSED_SUFFIXES = (".gz", ".xz", ".bz2", ".zst")
+HTML_SUFFIXES = (".html", ".htm")
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 
 _LAST_SENTENCE_END = re.compile(r"(?s).*(?:[a-z]{4}[.!?][\"”]? |[。！？][”」]?)")
@@ -36,6 +38,8 @@ def read_paragraphs(
             yield from lines if verbatim else _paragraphs(lines, reading, lambda _: None)
         return
     lines = _bounded(read_fragments(path, reading.encoding, LONGEST_PARAGRAPH))
+    if format_suffix(path) in HTML_SUFFIXES and reading.unwrap == "auto":
+        reading = replace(reading, unwrap="yes")  # In HTML, a line break is only a space.
     yield from lines if verbatim else _paragraphs(lines, reading, lambda n: note(f"{path}: {n}"))
 
 
@@ -46,7 +50,7 @@ def _paragraphs(
         lines = strip_html(lines)
     if reading.unwrap == "no" or (reading.unwrap == "auto" and reading.unit == "line"):
         return lines
-    sample = list(islice(lines, SAMPLE_LINES))
+    sample = take_sample(lines)
     layout, lines = measure_layout(sample), chain(sample, lines)
     if reading.unwrap == "auto":
         if not layout.wrapped:

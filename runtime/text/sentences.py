@@ -4,11 +4,19 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from pathlib import Path
 
+from ..lines import read_lines
 from .characters import compiled
 from .paragraphs import read_paragraphs
 from .settings import ReadingSettings, TextSettings
 
-__all__ = ["PARTS", "PREPARED_FILE", "ReadingSettings", "read_sentences", "split_sentences"]
+__all__ = [
+    "PARTS",
+    "PREPARED_FILE",
+    "ReadingSettings",
+    "is_prepared",
+    "read_sentences",
+    "split_sentences",
+]
 
 PARTS = ("train", "valid", "test")
 # `lmtool prepare` leaves this beside the parts, whose lines are finished sentences.
@@ -28,6 +36,7 @@ _EMOJI = (
     r"[\ufe0e\ufe0f\u200d\U000e0020-\U000e007f]*)+"
 )
 _MAY_BE_EMOJI = "[\u203c-\u2bff\u3030\u303d\u3297\u3299\ufe0f\U0001f000-\U0001ffff]"
+_ITEM_NUMBER = r"\s*\d{1,3}[.．]\s*"
 _CLAUSE_END = r"(?<=[，；：。！？])(?![”’」』）])|(?<=[,;:])(?![0-9\"”’'])"
 
 
@@ -38,25 +47,44 @@ def read_sentences(
     note: Callable[[str], None] = lambda message: None,
 ) -> Iterator[str]:
     """Yield the file's sentences, or the lines or clauses that `reading.unit` asks for."""
-    prepared = path.stem in PARTS and path.with_name(PREPARED_FILE).exists()
-    verbatim = text.pretokenized or prepared
+    if is_prepared(path):
+        yield from filter(None, map(str.strip, read_lines(path, advice="Save it as UTF-8.")))
+        return
+    verbatim = text.pretokenized
     for paragraph in read_paragraphs(path, reading, note, verbatim=verbatim):
         yield from split_sentences(paragraph, reading, verbatim=verbatim)
 
 
+def is_prepared(path: Path) -> bool:
+    """Whether `path` is one of the parts that `lmtool prepare` wrote."""
+    return path.name.partition(".")[0] in PARTS and path.with_name(PREPARED_FILE).is_file()
+
+
 def split_sentences(paragraph: str, reading: ReadingSettings, *, verbatim: bool) -> list[str]:
     """Clean one paragraph and split it. No sentence is blank."""
-    sentences = [paragraph if verbatim else _clean(paragraph, reading)]
-    if not verbatim and reading.unit != "line":
-        if not sentences[0].isascii() or any(map(sentences[0].__contains__, ".!?")):
-            from sentencex import segment
-
-            # The English rules know Chinese stops and quotes, while the Chinese ones split "Mr."
-            sentences = segment("en", sentences[0])
-        if reading.unit == "clause":
-            split = compiled(_CLAUSE_END).split
-            sentences = [clause for sentence in sentences for clause in split(sentence)]
+    text = paragraph if verbatim else _clean(paragraph, reading)
+    sentences = [text] if verbatim or reading.unit == "line" else _segment(text)
+    if reading.unit == "clause" and not verbatim:
+        split = compiled(_CLAUSE_END).split
+        sentences = [clause for sentence in sentences for clause in split(sentence)]
     return list(filter(None, map(str.strip, sentences)))
+
+
+def _segment(text: str) -> list[str]:
+    if text.isascii() and not any(map(text.__contains__, ".!?")):
+        return [text]
+    from sentencex import segment
+
+    sentences: list[str] = []
+    # The English rules know Chinese stops and quotes, while the Chinese ones split "Mr."
+    for part in segment("en", text):
+        last = sentences[-1] if sentences else ""
+        in_decimal = last.endswith("．") and last[-2:-1].isdigit() and part[:1].isdigit()
+        if in_decimal or compiled(_ITEM_NUMBER).fullmatch(last):
+            sentences[-1] += part
+        else:
+            sentences.append(part)
+    return sentences
 
 
 def _clean(text: str, reading: ReadingSettings) -> str:

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from .characters import is_wide
 
-SAMPLE_LINES = 1_000
+_SAMPLE_SIZE = 60_000  # characters
 _NARROWEST, _WIDEST = 30, 135  # columns
 _ENDS_SENTENCE = re.compile(r"[.!?。！？；;…][\s\"'”’)）」』]*\Z")
 _HOLDS_SENTENCE_END = re.compile(r"[.!?][\"'”’)]*(?:\s|\Z)|[。！？]")
@@ -30,6 +30,17 @@ class Layout:
             and not self.blank_lines_divide
             and not _is_full(line, following, self.width)
         )
+
+
+def take_sample(lines: Iterator[str]) -> list[str]:
+    """Take enough lines from the start to judge the layout by."""
+    sample, size = [], 0
+    for line in lines:
+        sample.append(line)
+        size += len(line) + 1
+        if size >= _SAMPLE_SIZE:
+            break
+    return sample
 
 
 def measure_layout(sample: Sequence[str]) -> Layout:

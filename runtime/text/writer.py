@@ -10,6 +10,7 @@ _JOINS_BOTH = "-–—/_@\\"
 _JOINS_LEFT = ".,;:!?%…)]}»।" + _JOINS_BOTH
 _JOINS_RIGHT = "([{«$£€¥#¿¡" + _JOINS_BOTH
 _CLITIC = re.compile(r"(?i)'(?:s|t|d|m|re|ve|ll)|n't")
+_PLURAL = re.compile(r"(?i)\w{3}s\Z")
 _SENTENCE_START = re.compile(r"(?:^|\n|(?<!\.\.)[.!?]\s)[\s\"'“‘(\[_]*\Z")
 _REMEMBERED = 16  # characters; enough for every rule here
 
@@ -46,6 +47,8 @@ class Writer:
             if not text:
                 return ""
             spaced, self._word_begins = self._word_begins, False
+            if text in ("“", "”") and not is_wide(self._tail[-1:] or " "):
+                self._open['"'] = bool(self._tail) and not spaced  # The marker shows the side.
             text = self._pair(text)
         else:
             spaced = not self._joins_right
@@ -65,7 +68,7 @@ class Writer:
         if text in ("“", "”") and self._settings.width == "fold":
             self._open['"'] = not self._open['"']
             return "“" if self._open['"'] else "”"
-        is_possessive = text == "'" and not self._open[text] and self._tail.endswith(("s", "S"))
+        is_possessive = text == "'" and not self._open[text] and _PLURAL.search(self._tail)
         if text in self._open and not is_possessive:
             self._open[text] = not self._open[text]
         return text

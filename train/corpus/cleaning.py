@@ -7,8 +7,8 @@ from pathlib import Path
 
 from lmtool.runtime.errors import InputError
 from lmtool.runtime.text.paragraphs import read_paragraphs
-from lmtool.runtime.text.sentences import split_sentences
-from lmtool.runtime.text.settings import ReadingSettings
+from lmtool.runtime.text.sentences import read_sentences, split_sentences
+from lmtool.runtime.text.settings import ReadingSettings, TextSettings
 from lmtool.runtime.text.tokenizer import Tokenizer
 
 from .spellings import Surfaces, count_surfaces
@@ -52,10 +52,25 @@ def clean_files(
             total.tokens += part.tokens
             total.surfaces.add(part.surfaces)
             total.examples = total.examples or part.examples
-    if not total.sentences:
+    return _not_empty(total, files)
+
+
+def copy_prepared(path: Path, out: Path) -> Cleaned:
+    """Copy what `prepare` wrote, which an editor may have saved again since."""
+    total = Cleaned()
+    with out.open("wb") as file:
+        for words in map(str.split, read_sentences(path, ReadingSettings(), TextSettings())):
+            file.write(f"{' '.join(words)}\n".encode())
+            total.sentences += 1
+            total.tokens += len(words) + 1
+    return _not_empty(total, [path])
+
+
+def _not_empty(cleaned: Cleaned, files: Sequence[Path]) -> Cleaned:
+    if not cleaned.sentences:
         names = ", ".join(map(str, files[:_NOTED_FILES]))
         raise InputError(f"There is no text in {names}, or none is left after cleaning.")
-    return total
+    return cleaned
 
 
 def _batches(paragraphs: Iterable[str]) -> Iterator[list[str]]:

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lmtool.runtime.errors import InputError
-from lmtool.runtime.text.sentences import PARTS, PREPARED_FILE
+from lmtool.runtime.text.characters import han_runs
+from lmtool.runtime.text.sentences import PARTS, PREPARED_FILE, is_prepared
 from lmtool.runtime.text.settings import ReadingSettings, TextSettings
 from lmtool.runtime.text.tokenizer import Tokenizer
 from lmtool.runtime.vocabulary import Vocabulary
 
-from .cleaning import Cleaned, clean_files
+from .cleaning import Cleaned, clean_files, copy_prepared
 from .prepared import Prepared
 from .settings import CorpusSettings
 from .sources import find_sources, write_builtin_corpus
@@ -38,23 +39,22 @@ def write_parts(
     seed: int,
     note: Callable[[str], None],
 ) -> Parts:
-    text = _load_models(text, settings)
+    text = _load_models(text, settings, note)
     files = find_sources(sources, settings, note)
     used = [path for part in PARTS for path in files[part]]
     used += filter(None, (settings.token_list, settings.subword_model, settings.user_dictionary))
-    prepared = _find_prepared(sources, text, note)
+    prepared = _find_prepared(files["train"], text, note)
     if prepared:
         text, reading = prepared.text, replace(prepared.reading, encoding=reading.encoding)
-        used.append(sources[0] / PREPARED_FILE)
+        used.append(files["train"][0].with_name(PREPARED_FILE))
     if not sources:
         note("No corpus was given, so this uses the built-in one: the Python language reference.")
         files["train"] = [folder / "built-in.txt"]
         write_builtin_corpus(files["train"][0])
 
     def clean(part: str, out: Path) -> Cleaned:
-        if prepared and files[part][0].parent == sources[0]:
-            verbatim = Tokenizer(replace(text, pretokenized=True))
-            return clean_files(files[part], out, verbatim, ReadingSettings(), note)
+        if prepared and len(files[part]) == 1 and is_prepared(files[part][0]):
+            return copy_prepared(files[part][0], out)
         if part == "train" and not sources:
             own = replace(reading, encoding="utf-8", unwrap="no")
             return clean_files(files[part], out, Tokenizer(text), own, note)
@@ -78,7 +78,9 @@ def write_parts(
     return Parts(paths, text, reading, training, used, prepared.vocabulary if prepared else None)
 
 
-def _load_models(text: TextSettings, settings: CorpusSettings) -> TextSettings:
+def _load_models(
+    text: TextSettings, settings: CorpusSettings, note: Callable[[str], None]
+) -> TextSettings:
     """Put the user's dictionary and subword model into the settings that the model will carry."""
     if settings.subword_model:
         if text.tokens not in ("auto", "subword"):
@@ -93,19 +95,24 @@ def _load_models(text: TextSettings, settings: CorpusSettings) -> TextSettings:
         if text.marks_words or text.pretokenized:
             raise InputError("--user-dictionary needs --tokens word, and no --pretokenized.")
         words = tuple(read_first_column(settings.user_dictionary))
+        if mixed := [word for word in words if not han_runs().fullmatch(word)]:
+            note(
+                f"{settings.user_dictionary}: only words of Han characters take effect, "
+                f"which leaves out {len(mixed):,}, such as {mixed[0]}."
+            )
         text = replace(text, tokens="word", user_words=words)
     if settings.token_list:
-        read_first_column(settings.token_list)
+        read_first_column(settings.token_list)  # Likewise refused before the long work.
     return text
 
 
 def _find_prepared(
-    sources: Sequence[Path], text: TextSettings, note: Callable[[str], None]
+    training: Sequence[Path], text: TextSettings, note: Callable[[str], None]
 ) -> Prepared | None:
-    folder = next((source for source in sources if (source / PREPARED_FILE).is_file()), None)
+    folder = next((path.parent for path in training if is_prepared(path)), None)
     if folder is None:
         return None
-    if len(sources) > 1:
+    if len(training) > 1:
         raise InputError(f"{folder} is already prepared. Give it alone, or prepare all together.")
     prepared = Prepared.read(folder / PREPARED_FILE)
     # --pretokenized describes these files truly, so it is no conflict.

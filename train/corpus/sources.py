@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from lmtool.runtime.errors import InputError
-from lmtool.runtime.text.paragraphs import COMPRESSED_SUFFIXES, format_suffix
+from lmtool.runtime.text.paragraphs import COMPRESSED_SUFFIXES, HTML_SUFFIXES, format_suffix
 from lmtool.runtime.text.sentences import PARTS
 
 from .settings import CorpusSettings
 
-_TEXT_SUFFIXES = (".txt", ".text", ".md", ".rst", ".html", ".htm", ".jsonl", ".ndjson")
+_TEXT_SUFFIXES = (".txt", ".text", ".md", ".rst", *HTML_SUFFIXES, ".jsonl", ".ndjson")
 _DOCUMENT_SUFFIXES = (".pdf", ".doc", ".docx", ".epub", ".xlsx", ".zip", ".tar", ".tgz", ".parquet")
 _LISTED = 10
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from lmtool.runtime.errors import InputError
 from lmtool.runtime.lines import read_lines
+from lmtool.runtime.text.characters import MARKER
 from lmtool.runtime.text.tokenizer import Tokenizer
 from lmtool.runtime.vocabulary import CONTROL_TOKENS, FIRST_WORD, UNKNOWN_TOKEN
 
@@ -34,7 +35,9 @@ def choose_tokens(
         )
 
     if settings.token_list:
-        return from_symbols(read_first_column(settings.token_list))
+        # A list of letters has its own sign for a space, or none.
+        marker = [MARKER] if tokenizer.settings.tokens == "char" and counts[MARKER] else []
+        return from_symbols(read_first_column(settings.token_list) + marker)
     subwords = tokenizer.settings.tokens == "subword"
     tokens = from_symbols(tokenizer.subwords.pieces) if subwords else ranked(counts)
     if settings.vocabulary_size:
@@ -54,7 +57,8 @@ def choose_tokens(
 
 def read_first_column(path: Path) -> list[str]:
     """Read a plain list, a recogniser's `symbol id` lines, or jieba's `word count tag` lines."""
-    rows = [(line, line.split()) for line in read_lines(path) if line.strip()]
+    lines = read_lines(path, advice="Save it as UTF-8.")
+    rows = [(line, line.split()) for line in lines if line.strip()]
     numbered = any(len(fields) > 1 for _, fields in rows)
     # In a tokens.txt, a line of a space and an id is the space symbol, which is no token here.
     entries = [
