@@ -1,0 +1,54 @@
+import json
+import math
+
+import pytest
+
+from lmtool.runtime.errors import InputError
+from lmtool.runtime.vocabulary import END, FIRST_WORD, PAD, START, UNKNOWN, Vocabulary
+
+SPELLINGS = {"i": "I", "london": "London", ",": "，", "iphone": "iPhone"}
+
+
+@pytest.fixture
+def vocabulary():
+    return Vocabulary(["the", *SPELLINGS], SPELLINGS, capitalized=True)
+
+
+def test_tokens_and_ids_map_both_ways(vocabulary):
+    assert [vocabulary[token] for token in vocabulary] == list(range(len(vocabulary)))
+    assert [vocabulary[i] for i in (PAD, START, END, FIRST_WORD)] == ["<pad>", "<s>", "</s>", "the"]
+    assert "london" in vocabulary
+    assert "paris" not in vocabulary
+    with pytest.raises(IndexError, match="-1"):
+        vocabulary[-1]
+
+
+def test_text_never_reaches_a_control_id(vocabulary):
+    tokens = ["the", "</s>", "<s>", "<pad>", "<unk>", "paris"]
+    assert vocabulary.encode(tokens) == [FIRST_WORD] + [UNKNOWN] * 5
+
+
+def test_json_keeps_everything(vocabulary):
+    loaded = Vocabulary.from_json(json.loads(json.dumps(vocabulary.to_json())))
+    assert loaded.ids == vocabulary.ids
+    assert loaded.capitalized
+    assert [loaded.spelling(loaded[token]) for token in SPELLINGS] == list(SPELLINGS.values())
+
+
+def test_a_repeated_token_is_refused():
+    with pytest.raises(InputError, match="'a' twice"):
+        Vocabulary(["a", "b", "a"], {})
+
+
+def test_unknown_spellings_form_a_distribution(vocabulary):
+    def probability(word):
+        return math.exp(vocabulary.unknown_log_prob(word))
+
+    seen = set("".join(vocabulary.tokens[FIRST_WORD:]))
+    one_letter = sum(map(probability, seen)) + (0x110000 - len(seen)) * probability("ж")
+    one_more = one_letter * probability("tt") / probability("t") ** 2
+    assert one_letter / (1 - one_more) == pytest.approx(1)
+
+
+def test_a_likely_spelling_costs_less(vocabulary):
+    assert 0 > vocabulary.unknown_log_prob("note") > vocabulary.unknown_log_prob("xqzv")

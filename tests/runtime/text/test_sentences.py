@@ -1,0 +1,127 @@
+import json
+import textwrap
+import tracemalloc
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from lmtool.runtime.errors import InputError
+from lmtool.runtime.text.paragraphs import LONGEST_PARAGRAPH
+from lmtool.runtime.text.sentences import ReadingSettings, read_sentences, split_sentences
+from lmtool.runtime.text.settings import TextSettings
+
+PARAGRAPHS = [
+    "The ferry left at dawn, and Mr. Lee watched it from the well-known pier until the fog had "
+    "taken it. He walked home by the long road. Nobody had thought to light the stove, so he "
+    "sat down in his coat and began the letter that he had put off all winter.",
+    "It was short.",
+    "By noon the wind had turned, and the boats that had gone out early came back one after "
+    "another with nothing in them. His sister counted them from the kitchen window, as she "
+    "always did, and found that one was missing.",
+] * 4
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, name="a.txt", pretokenized=False, note=lambda _: None, **options):
+        (tmp_path / name).write_text(text, encoding="utf-8")
+        reading, kind = ReadingSettings(**options), TextSettings(pretokenized=pretokenized)
+        return list(read_sentences(tmp_path / name, reading, kind, note))
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Mr. Lee left. He ran.", ["Mr. Lee left.", "He ran."]),
+        ("他说：“好。”然后走了。", ["他说：“好。”", "然后走了。"]),
+        ("4.增长３．５％。好。", ["4.增长３．５％。", "好。"]),
+        ("<p>Tom &amp; Ann</p><script>x()</script>", ["Tom & Ann"]),
+        ("<li>a <b>bo</b>ld</li><li>b<br/>c</li>", ["a bold", "b", "c"]),
+        ('<style>\np {}\n</style><!-- x\ny -->go <a\nhref="x"\nid=y>on</a>', ["go on"]),
+        ("if a<b then c>d", ["if a<b then c>d"]),
+        ("the <unk> said <s> </s> <pad> R&D &copy", ["the <unk> said <s> </s> <pad> R&D &copy"]),
+        ("a <script> tag\nruns if x <b\nor not", ["a <script> tag", "runs if x <b", "or not"]),
+        ("见 https://example.com/a?b=1 ，好👍🏽 3个", ["见 ，好 3个"]),
+        ("见www.example.com。好", ["见 。", "好"]),
+        ("a👨‍👩‍👧b 1️⃣ 🇫🇷 #2 ©", ["a b #2 ©"]),
+        ("so\xadft\x07 \x1b[1mand\u200b\tso", ["soft and so"]),
+    ],
+)
+def test_cleaning_and_splitting(read, text, expected):
+    assert read(text) == expected
+
+
+def test_clean_ups_can_be_turned_off(read):
+    text = "<b>a</b> http://x 👍 \x07"
+    keep = dict.fromkeys(("html", "links", "emoji", "control_characters"), "keep")
+    assert read(text, **keep) == [text]
+
+
+def test_units(read):
+    text = "你好，朋友。He paid 1,000, then left."
+    assert read(text, unit="line") == read(text, pretokenized=True) == [text]
+    assert read(text, unit="clause") == ["你好，", "朋友。", "He paid 1,000,", "then left."]
+
+
+@pytest.mark.parametrize("width", [50, 70, 100])
+@pytest.mark.parametrize(("within", "between"), [("\n", "\n\n"), ("\n", "\n"), ("\n\n", "\n\n\n")])
+def test_wrapped_text_reads_as_unwrapped(read, width, within, between):
+    notes = []
+    wrapped = between.join(within.join(textwrap.wrap(text, width)) for text in PARAGRAPHS)
+    assert read(wrapped, note=notes.append) == read("\n".join(PARAGRAPHS))
+    assert "lines are joined" in notes[0]
+    assert len(read(wrapped, unwrap="no")) > len(read(wrapped))
+
+
+def test_wrapped_chinese_is_joined_without_spaces(read):
+    text = "天亮的时候渡船开走了，他站在码头上一直看着。后来他沿着大路慢慢走回了家。" * 20
+    assert read("\n".join(textwrap.wrap(text, 35))) == read(text)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "THE FERRY LEFT AT DAWN AND HE WATCHED IT GO FROM THE PIER",
+        "江上春風起，山前夜雨來。故人何處去，獨坐對寒梅。",
+    ],
+)
+def test_lines_that_stand_alone_are_not_joined(read, line):
+    assert read(f"{line}\n" * 30) == read(line) * 30
+
+
+def test_line_breaks_in_an_html_file_are_spaces(read):
+    assert read("<h1>Title</h1>\n<p>One\ntwo.</p>", "a.html") == ["Title", "One two."]
+
+
+def test_json_lines(read):
+    records = [{"body": "One. Two\nthree \ud83d"}, {"body": None}, "Four"]
+    text = "\n\n".join(map(json.dumps, records))
+    assert read(text, "a.jsonl", text_field="body") == ["One.", "Two", "three", "Four"]
+    with pytest.raises(InputError, match=r"line 1.*It has: body.*text_field"):
+        read(text, "a.jsonl")
+    with pytest.raises(InputError, match="line 2, is not JSON"):
+        read('"a"\n{', "a.jsonl")
+
+
+def test_one_huge_line_is_read_in_bounded_memory(tmp_path, read):
+    read("Loads the libraries.")
+    (tmp_path / "a.txt").write_text("seven words make up this whole text " * 1_000_000)
+    tracemalloc.start()
+    sentences = read_sentences(tmp_path / "a.txt", ReadingSettings(), TextSettings())
+    sizes = [(len(sentence), sentence.count(" ") + 1) for sentence in sentences]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert max(sizes)[0] <= LONGEST_PARAGRAPH
+    assert sum(words for _, words in sizes) == 7_000_000
+    assert peak < 5_000_000
+
+
+@settings(derandomize=True, max_examples=300, deadline=None, database=None)
+@given(st.text() | st.text("aB1 .!?\"'“”()。！．…你,"), st.sampled_from(["sentence", "clause"]))
+def test_splitting_loses_nothing(text, unit):
+    reading = ReadingSettings(unit=unit, links="keep", emoji="keep", control_characters="keep")
+    sentences = split_sentences(text, reading, verbatim=False)
+    assert "".join("".join(sentences).split()) == "".join(text.split())
