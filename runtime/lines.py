@@ -1,7 +1,9 @@
-"""Reading the lines of a text file, plain or compressed."""
+"""Reading the lines of a text file, plain or compressed, or of a pipe."""
 
 import codecs
+import io
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from .errors import InputError
@@ -22,11 +24,29 @@ def read_lines(path: Path, encoding: str = "utf-8", *, advice: str = _ADVICE) ->
     fragments = read_fragments(path, encoding, LONGEST_LINE + 1, advice=advice)
     for number, (line, ended) in enumerate(fragments, 1):
         if not ended:
-            raise InputError(
-                f"{path}, line {number}, is longer than {LONGEST_LINE:,} characters. "
-                "Break it into shorter lines."
-            )
+            raise _too_long(path, number)
         yield line
+
+
+def arriving_lines(stream: io.BufferedReader, name: str, encoding: str) -> Iterator[list[str]]:
+    """Yield the lines of a pipe without waiting for more, as many at a time as have arrived."""
+    number, rest = 0, ""
+    with _explaining(name, encoding):
+        decoder = codecs.getincrementaldecoder(encoding)("lmtool-mark")
+        while True:
+            data = stream.read1(1 << 18)
+            *lines, rest = (rest + decoder.decode(data, final=not data)).split("\n")
+            if not data and rest:
+                lines.append(rest)
+            for line in lines:
+                number += 1
+                _check_decoded(line, name, encoding, number, 0, _ADVICE)
+            if lines:
+                yield [line.removesuffix("\r").removeprefix("\ufeff") for line in lines]
+            if len(rest) > LONGEST_LINE:
+                raise _too_long(name, number + 1)
+            if not data:
+                return
 
 
 def read_fragments(
@@ -35,16 +55,29 @@ def read_fragments(
     """Yield (text, whether it ends its line), with at most `limit` characters at a time."""
     number, column = 1, 0
     for fragment in _decode(path, encoding, limit):
-        if _UNDECODABLE in fragment or ("\0" in fragment and _is_wide(fragment)):
-            column += fragment.replace("\0", _UNDECODABLE).index(_UNDECODABLE) + 1
-            raise InputError(
-                f"{path} is not {encoding} text: decoding failed at line {number}, column "
-                f"{column}. {advice}"
-            )
+        _check_decoded(fragment, path, encoding, number, column, advice)
         ended = fragment.endswith("\n") or len(fragment) < limit
         # Files that were concatenated have a byte order mark in the middle too.
         yield fragment.removesuffix("\n").removeprefix("\ufeff"), ended
         number, column = (number + 1, 0) if ended else (number, column + len(fragment))
+
+
+def _too_long(source: Path | str, number: int) -> InputError:
+    return InputError(
+        f"{source}, line {number}, is longer than {LONGEST_LINE:,} characters. "
+        "Break it into shorter lines."
+    )
+
+
+def _check_decoded(
+    fragment: str, source: Path | str, encoding: str, number: int, column: int, advice: str
+) -> None:
+    if _UNDECODABLE in fragment or ("\0" in fragment and _is_wide(fragment)):
+        column += fragment.replace("\0", _UNDECODABLE).index(_UNDECODABLE) + 1
+        raise InputError(
+            f"{source} is not {encoding} text: decoding failed at line {number}, column "
+            f"{column}. {advice}"
+        )
 
 
 def _is_wide(fragment: str) -> bool:
@@ -55,10 +88,20 @@ def _is_wide(fragment: str) -> bool:
 def _decode(path: Path, encoding: str, limit: int) -> Iterator[str]:
     from xopen import xopen
 
+    with (
+        _explaining(path, encoding),
+        xopen(path, "rt", threads=0, encoding=encoding, errors="lmtool-mark") as file,
+    ):
+        while fragment := file.readline(limit):
+            yield fragment
+
+
+@contextmanager
+def _explaining(path: Path | str, encoding: str) -> Iterator[None]:
     try:
-        with xopen(path, "rt", threads=0, encoding=encoding, errors="lmtool-mark") as file:
-            while fragment := file.readline(limit):
-                yield fragment
+        yield
+    except InputError:
+        raise
     except LookupError:
         raise InputError(
             f"--encoding {encoding} is not a known text encoding. Try utf-8, gb18030 or utf-16."

@@ -1,1 +1,18 @@
 """Corpus preparation, networks, the training loop and the run folder."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .preparation import prepare
+    from .training import TrainingResult, train
+
+__all__ = ["TrainingResult", "prepare", "train"]
+
+
+def __getattr__(name: str) -> object:
+    # On demand: corpus preparation lives here too, and its worker processes need no PyTorch.
+    if name not in __all__:
+        raise AttributeError(f"module 'lmtool.train' has no attribute {name!r}")
+    home = ".preparation" if name == "prepare" else ".training"
+    return getattr(import_module(home, __name__), name)

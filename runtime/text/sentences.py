@@ -1,5 +1,6 @@
 """A corpus file as clean sentences. Only `prepare`, `train` and `eval` read text this way."""
 
+import zlib
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from pathlib import Path
@@ -46,7 +47,7 @@ def read_sentences(
     text: TextSettings,
     note: Callable[[str], None] = lambda message: None,
 ) -> Iterator[str]:
-    """Yield the file's sentences, or the lines or clauses that `reading.unit` asks for."""
+    """Yield the file's sentences, or the lines or utterances that `reading.unit` asks for."""
     if is_prepared(path):
         yield from filter(None, map(str.strip, read_lines(path, advice="Save it as UTF-8.")))
         return
@@ -64,10 +65,19 @@ def split_sentences(paragraph: str, reading: ReadingSettings, *, verbatim: bool)
     """Clean one paragraph and split it. No sentence is blank."""
     text = paragraph if verbatim else _clean(paragraph, reading)
     sentences = [text] if verbatim or reading.unit == "line" else _segment(text)
-    if reading.unit == "clause" and not verbatim:
-        split = compiled(_CLAUSE_END).split
-        sentences = [clause for sentence in sentences for clause in split(sentence)]
+    if reading.unit == "utterance" and not verbatim:
+        sentences = [part for sentence in sentences for part in _utterances(sentence)]
     return list(filter(None, map(str.strip, sentences)))
+
+
+def _utterances(sentence: str) -> list[str]:
+    """Break at about half of the commas, as a speaker pauses at some and runs on at others."""
+    utterances = [""]
+    for clause in compiled(_CLAUSE_END).split(sentence):
+        utterances[-1] += clause
+        if zlib.crc32(clause.strip().encode(errors="replace")) % 2:
+            utterances.append("")
+    return utterances
 
 
 def _segment(text: str) -> list[str]:

@@ -55,7 +55,7 @@ class TextSettings:
 class ReadingSettings:
     """What applies only to corpora and to the files that `lmtool eval` reads."""
 
-    unit: Literal["sentence", "line", "clause"] = "sentence"
+    unit: Literal["sentence", "line", "utterance"] = "sentence"
     unwrap: Literal["auto", "yes", "no"] = "auto"
     encoding: str = "utf-8"
     text_field: str = "text"

@@ -63,7 +63,11 @@ def test_clean_ups_can_be_turned_off(read):
 def test_units(read):
     text = "你好，朋友。He paid 1,000, then left."
     assert read(text, unit="line") == read(text, pretokenized=True) == [text]
-    assert read(text, unit="clause") == ["你好，", "朋友。", "He paid 1,000,", "then left."]
+    clauses = [f"他付了{n},000，" for n in range(200)]
+    utterances = read("".join(clauses), unit="utterance")
+    assert "".join(utterances) == "".join(clauses)
+    assert 70 < len(utterances) < 130
+    assert all(utterance.endswith("，") for utterance in utterances)
 
 
 @pytest.mark.parametrize("width", [50, 70, 100])
@@ -120,7 +124,7 @@ def test_one_huge_line_is_read_in_bounded_memory(tmp_path, read):
 
 
 @settings(derandomize=True, max_examples=300, deadline=None, database=None)
-@given(st.text() | st.text("aB1 .!?\"'“”()。！．…你,"), st.sampled_from(["sentence", "clause"]))
+@given(st.text() | st.text("aB1 .!?\"'“”()。！．…你,"), st.sampled_from(["sentence", "utterance"]))
 def test_splitting_loses_nothing(text, unit):
     reading = ReadingSettings(unit=unit, links="keep", emoji="keep", control_characters="keep")
     sentences = split_sentences(text, reading, verbatim=False)

@@ -1,0 +1,50 @@
+"""`lmtool export` and `lmtool info`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from .console import note, result, to_json
+from .options import Json, Model
+
+
+def export(
+    path: Annotated[Path, Argument(metavar="MODEL", help="The file to write.")],
+    run: Annotated[
+        Path | None, Option(metavar="DIR", help="By default, the newest run under ./runs.")
+    ] = None,
+    precision: Annotated[
+        Literal["int8", "int4", "fp16", "fp32"], Option(help="How the weights are stored.")
+    ] = "int8",
+    json: Json = False,
+) -> None:
+    """Write a run's best weights as one ONNX file, checked against PyTorch.
+
+    Example: lmtool export model.onnx --run runs/books
+    """
+    import lmtool.export
+
+    done = lmtool.export.export(path, run=run, precision=precision, note=note)
+    if json:
+        result(to_json(asdict(done)))
+        return
+    before, after = done.perplexity_before, done.perplexity_after
+    result(
+        f"Wrote {path}: {done.bytes / 1e6:.2f} MB, {precision}.\nValidation perplexity "
+        f"{before:.2f} in PyTorch, {after:.2f} from the file ({after / before - 1:+.2%})."
+    )
+    note(f"Next: lmtool generate {path}")
+
+
+def info(model: Model, json: Json = False) -> None:
+    """Describe a model file, after checking that it is whole.
+
+    Example: lmtool info model.onnx
+    """
+    from lmtool.runtime.model_file import ModelFile
+
+    facts = ModelFile.open(model).describe()
+    lines = (f"{name.replace('_', ' '):17}{value}" for name, value in facts.items())
+    result(to_json(facts) if json else "\n".join(lines))

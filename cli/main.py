@@ -1,0 +1,66 @@
+"""The entry point: the list of commands, and how errors reach the user."""
+
+import io
+import os
+import sys
+
+import typer
+
+from lmtool.runtime.errors import LmtoolError
+
+from . import exporting, scoring, training, writing
+from .console import note
+
+TRAINING_MODULES = {
+    "filelock",
+    "matplotlib",
+    "onnx",
+    "pydantic",
+    "pypinyin",
+    "safetensors",
+    "torch",
+}
+
+app = typer.Typer(
+    help="Train LSTM language models, export them to ONNX, and run them without PyTorch.",
+    epilog="Example: lmtool train book.txt && lmtool export model.onnx",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.command()(training.prepare)
+app.command()(training.train)
+app.command()(exporting.export)
+app.command()(exporting.info)
+app.command()(scoring.score)
+app.command("eval")(scoring.evaluate)
+app.command()(writing.generate)
+app.command()(writing.predict)
+
+
+def main() -> None:
+    """Run the command that `sys.argv` names."""
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        app(prog_name="lmtool")
+    except LmtoolError as error:
+        message = str(error)
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] not in TRAINING_MODULES:
+            raise
+        message = (
+            f"This command needs {error.name}. In a clone of lmtool, run: "
+            'pip install ".[train,cpu]"'
+        )
+    except OSError as error:
+        message = f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}."
+        # If standard output is what failed, Python would fail on it again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except MemoryError:
+        message = "Out of memory."
+    note(f"Error: {message}")
+    sys.exit(1)

@@ -1,0 +1,12 @@
+"""The arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Model = Annotated[Path, Argument(metavar="MODEL", help="A file from `lmtool export`.")]
+Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where to run; cuda:N names a GPU.")]
+Threads = Annotated[int, Option(min=1, help="Threads for scoring in batches.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Encoding = Annotated[str, Option(metavar="NAME", help="The text's encoding, such as gb18030.")]

@@ -1,0 +1,43 @@
+"""Putting a network and what is known about its text into the bytes of a model file."""
+
+from torch import Tensor
+
+from lmtool.runtime.model_file import Header
+from lmtool.runtime.vocabulary import END
+from lmtool.train.corpus.corpus import Corpus
+from lmtool.train.network.characters import CharacterEncoder
+from lmtool.train.network.network import Network
+
+from .calibration import calibrate
+from .container import pack
+from .precision import Precision
+from .step_graph import StepGraph
+
+
+def assemble(network: Network, start: Tensor, corpus: Corpus, precision: Precision) -> bytes:
+    """Return the model file of `network`, whose texts begin at the state `start` [1, S]."""
+    # On the training text, so that the figures from the validation text stay unbiased.
+    ranges = calibrate(network, start, corpus.train) if precision.startswith("int") else {}
+    step = StepGraph(network, precision, ranges)
+    settings, encoder = network.settings, network.encoder
+    header = Header(
+        precision=precision,
+        cell=settings.cell,
+        embedding=encoder.width,
+        hidden=settings.hidden,
+        layers=settings.layers,
+        ngrams=settings.ngrams,
+        parameters=network.size,
+        start_token=END,
+        features=step.features,
+        bands=network.softmax.bands.edges,
+        alphabet=encoder.alphabet.characters if isinstance(encoder, CharacterEncoder) else None,
+        sections={},
+    )
+    sections = {
+        "vocabulary": corpus.vocabulary.to_json(),
+        "text": corpus.text.to_json(),
+        "reading": corpus.reading.to_json(),
+        "start_state": step.state(start)[0].tolist(),
+    }
+    return pack(step.model(), step.parts(), header, sections)

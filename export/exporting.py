@@ -1,0 +1,66 @@
+"""`export`: from a run folder to a checked model file."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import get_args
+
+from lmtool.runtime.atomic import write_atomically
+from lmtool.runtime.errors import InputError
+from lmtool.runtime.model_file import ModelFile
+from lmtool.train.evaluation import start_state
+from lmtool.train.run_folder import RunFolder
+
+from .assembly import assemble
+from .precision import Precision
+from .verification import verify
+
+
+@dataclass(frozen=True)
+class ExportResult:
+    """The file, and the perplexity of validation sentences in PyTorch and from the file."""
+
+    path: Path
+    run: Path
+    precision: Precision
+    bytes: int
+    perplexity_before: float
+    perplexity_after: float
+    tokens: int
+
+
+def export(
+    path: str | PathLike[str],
+    *,
+    run: str | PathLike[str] | None = None,
+    precision: Precision = "int8",
+    note: Callable[[str], None] = lambda message: None,
+) -> ExportResult:
+    """Write the best weights of `run`, by default the newest under ./runs, as a model file.
+
+    A file that is already at `path` is replaced only once the new one has passed its check.
+    """
+    path = Path(path)
+    if precision not in get_args(Precision):
+        raise InputError(f"precision must be int8, int4, fp16 or fp32, not {precision!r}.")
+    _check_destination(path)
+    folder = RunFolder.find(None if run is None else Path(run))
+    note(f"Exporting {folder.path}.")
+    network, corpus = folder.best_network(), folder.corpus
+    start = start_state(network, folder.description.recipe, corpus.valid)
+    data = assemble(network, start, corpus, precision)
+    found = verify(ModelFile(data, str(path)), network, start, corpus.valid)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, data)
+    return ExportResult(
+        path, folder.path, precision, len(data), found.before, found.after, found.tokens
+    )
+
+
+def _check_destination(path: Path) -> None:
+    """Refuse what is more likely the user's run or text than an earlier model."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Write: lmtool export model.onnx --run {path}")
+    if path.exists() and path.suffix != ".onnx":
+        raise InputError(f"{path} exists and is not an .onnx file. Name the model file to write.")

@@ -1,0 +1,91 @@
+"""A small builder of ONNX graphs, from which any part can be cut."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import ArrayLike, NDArray
+from onnx import helper, numpy_helper
+
+from lmtool.runtime.model_file import PRODUCER
+
+# ONNX Runtime refuses the newest versions, which are onnx's defaults.
+OPSET, IR_VERSION = 17, 8
+# The name, element type and shape of each input or output.
+Ports = Mapping[str, tuple[type[np.generic], Sequence[int | str | None]]]
+
+
+class Graph:
+    """Nodes and constants, in the order that they were added. A value is its name."""
+
+    def __init__(self) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: dict[str, NDArray[Any]] = {}
+
+    def constant(self, value: ArrayLike, dtype: type[np.generic]) -> str:
+        """Add a constant."""
+        name = f"c{len(self.constants)}"
+        self.constants[name] = np.array(value, dtype, order="C")
+        return name
+
+    def floats(self, value: ArrayLike) -> str:
+        """Add a float32 constant."""
+        return self.constant(value, np.float32)
+
+    def ints(self, value: ArrayLike) -> str:
+        """Add an int64 constant."""
+        return self.constant(value, np.int64)
+
+    def op(self, kind: str, *inputs: str, name: str = "", **attributes: Any) -> str:
+        """Add a node with one output."""
+        name = name or f"v{len(self.nodes)}"
+        self.nodes.append(helper.make_node(kind, inputs, [name], **attributes))
+        return name
+
+    def cast(self, value: str, dtype: type[np.generic]) -> str:
+        """Convert a value to another element type."""
+        return self.op("Cast", value, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+    def split(self, value: str, sizes: Sequence[int]) -> list[str]:
+        """Cut a value [B, sum(sizes)] into columns."""
+        if len(sizes) == 1:
+            return [value]
+        names = [f"v{len(self.nodes)}.{index}" for index in range(len(sizes))]
+        self.nodes.append(helper.make_node("Split", [value, self.ints(sizes)], names, axis=1))
+        return names
+
+    def between(self, before: str, after: str, weight: str) -> str:
+        """Return before + weight * (after - before)."""
+        return self.op("Add", before, self.op("Mul", weight, self.op("Sub", after, before)))
+
+    def model(self, inputs: Ports, outputs: Ports) -> onnx.ModelProto:
+        """Return a model of just the nodes that lead from `inputs` to `outputs`."""
+        needed, nodes = set(outputs), []
+        for node in reversed(self.nodes):
+            if any(name in needed and name not in inputs for name in node.output):
+                nodes.append(node)
+                needed.update(node.input)
+        graph = helper.make_graph(
+            nodes[::-1],
+            PRODUCER,
+            _describe({name: port for name, port in inputs.items() if name in needed}),
+            _describe(outputs),
+            [
+                numpy_helper.from_array(c, name)
+                for name, c in self.constants.items()
+                if name in needed
+            ],
+        )
+        domains = sorted({node.domain for node in nodes} | {""})
+        opsets = [helper.make_opsetid(domain, 1 if domain else OPSET) for domain in domains]
+        return helper.make_model(
+            graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name=PRODUCER
+        )
+
+
+def _describe(ports: Ports) -> list[onnx.ValueInfoProto]:
+    return [
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape)
+        for name, (dtype, shape) in ports.items()
+    ]

@@ -1,0 +1,67 @@
+"""Running a finished model file against PyTorch, before it is put in place."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lmtool.runtime.engines.cpu import CpuEngine
+from lmtool.runtime.engines.onnx_runtime import onnxruntime, session_options
+from lmtool.runtime.errors import RunError
+from lmtool.runtime.model_file import ModelFile
+from lmtool.runtime.scorer import Scorer
+from lmtool.train.batches import Stream, sentence_spans, stream_spans, windows
+from lmtool.train.evaluation import sentence_perplexity, to_perplexity
+from lmtool.train.network.network import Network
+
+MOST_TOKENS = 40_000
+ROWS, STEPS = 3, 40
+# The most that a faithful file differs by, on average, in a token's log-probability.
+TOLERANCES = {"fp32": 1e-3, "fp16": 1e-2, "int8": 0.2, "int4": 0.7}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Perplexities on held-out sentences, each by itself."""
+
+    before: float
+    after: float
+    tokens: int
+
+
+def verify(file: ModelFile, network: Network, start: Tensor, ids: Stream) -> Comparison:
+    """Check the file's plain graph and its parts against `network` on held-out `ids`."""
+    spans = sentence_spans(ids)
+    spans = spans[:: -(-len(ids) // MOST_TOKENS)]
+    sentences = [ids[first:end] for first, end in spans]
+    sample = np.concatenate(sentences)
+    scorer = Scorer(file, CpuEngine(file), threads=1)
+    total = scorer.totals([scorer.start] * len(spans), [s.tolist() for s in sentences]).sum()
+    before = sentence_perplexity(network, sample, start)
+    after = to_perplexity(-float(total), len(sample))
+
+    error = np.max([_graph_error(file, network, start, sample), abs(np.log(after / before))])
+    precision = file.header.precision
+    if not error <= TOLERANCES[precision]:
+        advice = "Please report this." if precision == "fp32" else "Try a higher --precision."
+        raise RunError(
+            f"The {precision} graph differs from PyTorch by {error:.2g} nats a token (perplexity "
+            f"{before:.2f}, then {after:.2f}), so nothing was written. {advice}"
+        )
+    return Comparison(before, after, len(sample))
+
+
+@torch.no_grad()
+def _graph_error(file: ModelFile, network: Network, start: Tensor, ids: Stream) -> float:
+    """Return the error of the graph that other hosts run, weighted by each token's probability."""
+    session = onnxruntime.InferenceSession(file.data, session_options(), ["CPUExecutionProvider"])
+    inputs = next(windows(ids, stream_spans(ids, ROWS), STEPS)).inputs
+    features, _ = network.features(inputs, start.expand(inputs.shape[1], -1))
+    state = file.start_state().repeat(inputs.shape[1], 0)
+    errors = []
+    for tokens, row in zip(inputs, features, strict=True):
+        found, state = session.run(["log_probs", "next_state"], {"token": tokens, "state": state})
+        expected = network.softmax.log_probs(row).numpy()
+        errors.append((np.exp(expected) * np.abs(found - expected)).sum(1))
+    return float(np.mean(errors))

@@ -1,0 +1,124 @@
+"""Tiny corpora, runs and models, each made once for the whole session."""
+
+import os
+import random
+import subprocess
+import sys
+from functools import cache
+
+import pytest
+from hypothesis import settings
+
+from lmtool import LanguageModel
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+# Tiny networks only lose time to more threads.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+def english_sentences(count, seed=0):
+    choose = random.Random(seed).choice
+    people = ["The jury", "The cat", "A dog", "My friend", "Anna", "The old judge", "I"]
+    deeds = ["sat on the mat", "said nothing", "went to London", "saw the river", "read a book"]
+    times = ["", "", " today", " yesterday", " in the morning", ", and then left", " at home"]
+    stock = ["See you tomorrow.", "Hello, world.", "It's here.", "The jury said it was fair."]
+    for number in range(count):
+        rare = "".join(choose("bcdfgmpqz") + choose("aeiou") for _ in range(4))
+        if number % 25 == 0:
+            yield f"{choose(people)} met {rare}."
+        elif number % 6 == 0:
+            yield choose(stock)
+        else:
+            yield f"{choose(people)} {choose(deeds)}{choose(times)}."
+
+
+def chinese_sentences(count, seed=0):
+    choose = random.Random(seed).choice
+    people = ["我", "我们", "他", "老师", "李先生", "朋友"]
+    times = ["今天", "明天", "昨天", "现在", ""]
+    deeds = ["去银行", "在西安行走", "喜欢中国", "打开WiFi", "先看书", "为旅游学习", "有绿茶"]
+    for number in range(count):
+        rare = chr(0x9A00 + number) if number % 40 == 0 else ""
+        yield f"{choose(['', '', '你好，'])}{choose(people)}{rare}{choose(times)}{choose(deeds)}。"
+
+
+TINY = {"embedding": 32, "hidden": 48, "bands": [16, 30], "band_divisors": [2], "dropout": 0}
+QUICK = {"epochs": 4, "batch_size": 16, "window": 16, "learning_rate": 0.01, "weight_decay": 0}
+KINDS = {
+    "english": ("english", {}),
+    "asr": ("english", {"punctuation": "drop", "numbers": "spell", "contractions": "keep"}),
+    "subword": ("english", {"tokens": "subword", "vocabulary_size": 90}),
+    "char": ("english", {"tokens": "char", "epochs": 3}),
+    "char-aware": ("english", {"input": "characters", "filters": [8, 12, 12], "highways": 1}),
+    "chinese": ("chinese", {"ngrams": 500, "ngram_embedding": 16}),
+    "chinese-words": ("chinese", {"tokens": "word"}),
+}
+
+
+class Workshop:
+    """Makes what tests ask for, by the names in `KINDS`."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.corpus, self.run, self.file = cache(self.corpus), cache(self.run), cache(self.file)
+
+    def corpus(self, language="english"):
+        sentences = english_sentences if language == "english" else chinese_sentences
+        path = self.folder / f"{language}.txt"
+        path.write_text("\n".join(sentences(1500)) + "\n", encoding="utf-8")
+        return path
+
+    def settings(self, **changes):
+        return TINY | QUICK | changes
+
+    def run(self, kind="english"):
+        from lmtool.train import train
+
+        language, changes = KINDS[kind]
+        chosen = self.settings(**changes)
+        return train(
+            self.corpus(language), run=self.folder / kind, settings=chosen, device="cpu"
+        ).run
+
+    def file(self, kind="english", precision="int8"):
+        from lmtool.export import export
+
+        path = self.folder / f"{kind}.{precision}.onnx"
+        return export(path, run=self.run(kind), precision=precision).path
+
+    def model(self, kind="english", precision="int8"):
+        return LanguageModel(self.file(kind, precision), device="cpu")
+
+
+@pytest.fixture(scope="session")
+def workshop(tmp_path_factory):
+    return Workshop(tmp_path_factory.mktemp("workshop"))
+
+
+@pytest.fixture(scope="session")
+def lm(workshop):
+    """The English word model, in int8."""
+    return workshop.model()
+
+
+@pytest.fixture(scope="session", params=KINDS)
+def any_lm(request, workshop):
+    """A model of each kind in turn."""
+    return workshop.model(request.param)
+
+
+@pytest.fixture
+def lmtool(tmp_path):
+    """Run the real command in the test's own folder."""
+
+    def run(*arguments, stdin="", ok=True):
+        command = [sys.executable, "-m", "lmtool.cli", *map(str, arguments)]
+        done = subprocess.run(
+            command, input=stdin, capture_output=True, encoding="utf-8", cwd=tmp_path, check=False
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        assert (done.returncode == 0) == ok, done.stderr
+        return done
+
+    return run

@@ -1,0 +1,128 @@
+"""Choosing a network's size, its regularisation and the training's length from the corpus."""
+
+import math
+from dataclasses import dataclass
+
+from .corpus.corpus import Corpus
+from .hardware import Hardware
+from .network.settings import NetworkSettings
+from .recipe import Recipe
+from .settings import Choices
+
+DEFAULT_MINUTES = 30
+# (embedding, hidden), smallest first.
+SMALL, BASE, *LARGER = (128, 256), (256, 512), (256, 1024), (384, 1536), (512, 2048)
+LEARNING_RATES = {
+    "adamw": 4e-3,
+    "adam": 4e-3,
+    "sgd": 10.0,
+    "adagrad": 3e-2,
+    "rmsprop": 1e-3,
+    "adadelta": 1.0,
+}
+FINE_TUNING_RATE = 0.25
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Every setting of a run, and the number of passes that are expected to fit."""
+
+    network: NetworkSettings
+    recipe: Recipe
+    passes: float
+
+    def __str__(self) -> str:
+        network, recipe = self.network, self.recipe
+        length = f"{recipe.epochs} epochs"
+        if recipe.minutes and self.passes < recipe.epochs:
+            length = f"{recipe.minutes:g} minutes, perhaps {self.passes:.2g} epochs"
+        elif recipe.minutes:
+            length += f", in at most {recipe.minutes:g} minutes"
+        inputs = f"embedding {network.embedding}"
+        if network.input == "characters":
+            inputs = f"{sum(network.filters)} character filters"
+        if network.ngrams:
+            inputs += f", {network.ngrams:,} n-gram vectors"
+        return (
+            f"{inputs}, {network.layers}×{network.hidden} {network.cell} cells, {network.softmax} "
+            f"softmax, dropout {max(network.rate('layer'), network.rate('output')):g}; "
+            f"{recipe.optimizer} at {recipe.learning_rate:g}, weight decay "
+            f"{recipe.weight_decay:g}, batch {recipe.batch_size}×{recipe.window}; {length}."
+        )
+
+
+def make_plan(
+    choices: Choices, corpus: Corpus, hardware: Hardware, inherited: NetworkSettings | None
+) -> Plan:
+    """Fill in what `choices` leaves open. Fine-tuning keeps the `inherited` network's shape."""
+    tokens, vocabulary = len(corpus.train), len(corpus.vocabulary)
+    asked = choices.settings(Recipe)
+    values = _length(choices, tokens, fine_tuning=inherited is not None)
+    limits = choices.settings(Recipe, values)
+
+    def seen(network: NetworkSettings) -> float:
+        """Estimate how many tokens the training will read."""
+        in_time = math.inf
+        if limits.minutes:
+            in_time = limits.minutes * 60 * hardware.tokens_a_second(_work(network, vocabulary))
+        return min(limits.epochs * tokens, in_time)
+
+    def sized(size: tuple[int, int]) -> NetworkSettings:
+        return choices.settings(NetworkSettings, shape | {"embedding": size[0], "hidden": size[1]})
+
+    shape = _shape(corpus)
+    network = inherited or sized(SMALL if tokens < 50_000 else BASE)
+    for larger in () if inherited else map(sized, LARGER):
+        weights = _recurrent_weights(larger)
+        if weights <= 3 * tokens and 18 * weights <= seen(larger):
+            network = larger
+
+    passes = seen(network) / tokens
+    # Overfitting grows with the passes, and with the weights for each token of text.
+    pressure = passes * (_recurrent_weights(network) + 100 * vocabulary) / tokens
+    dropout = round(min(max(0.08 * math.log(pressure), 0), 0.55), 2) if passes > 1.2 else 0
+    network = choices.settings(NetworkSettings, network.model_dump() | {"dropout": dropout})
+
+    rows = 2 ** round(math.log2(max(seen(network) ** 0.5 / 45, 4)))
+    rows = min(rows, hardware.most_rows)
+    if asked.batching == "stream":
+        rows = 20 if tokens < 5_000_000 else 100
+    rate = LEARNING_RATES[asked.optimizer] * (FINE_TUNING_RATE if inherited else 1)
+    values |= {
+        "batch_size": rows,
+        "learning_rate": rate / (asked.window if asked.loss == "sum" else 1),
+    }
+    if asked.optimizer == "adamw" and not inherited:
+        # AdamW forgets over 1 / (rate × decay) steps. Three epochs suits corpora of any size.
+        steps = tokens / (choices.settings(Recipe, values).batch_size * asked.window)
+        values["weight_decay"] = round(min(1 / (3 * steps * rate), 1), 3)
+    return Plan(network, choices.settings(Recipe, values), passes)
+
+
+def _length(choices: Choices, tokens: int, *, fine_tuning: bool) -> dict[str, object]:
+    """Return the default limits: as many epochs as still help, within the default time."""
+    useful = round(25 * (tokens / 100_000) ** -0.2 / (3 if fine_tuning else 1))
+    if "minutes" in choices.values:
+        return {"epochs": 5 * useful}
+    return {} if "epochs" in choices.values else {"epochs": useful, "minutes": DEFAULT_MINUTES}
+
+
+def _shape(corpus: Corpus) -> dict[str, object]:
+    """Return the defaults that depend on the kind of token."""
+    if corpus.report.han_share < 0.5 or len(corpus.vocabulary) > 20_000:
+        return {}
+    # Rare characters are served badly by narrow bands, and words must be remembered.
+    slots = min(len(corpus.train) // 60, 200_000)
+    return {"bands": (1000, 2500, 6000), "band_divisors": (1,), "ngrams": slots * (slots > 5000)}
+
+
+def _recurrent_weights(network: NetworkSettings) -> int:
+    gates = {"coupled": 3, "lstm": 4, "gru": 3, "rnn": 1}[network.cell]
+    outputs = network.embedding if network.cell == "coupled" else network.hidden
+    return network.layers * network.hidden * (gates * (network.embedding + outputs) + outputs)
+
+
+def _work(network: NetworkSettings, vocabulary: int) -> int:
+    """Estimate the multiplications that a token takes."""
+    head = network.band_shapes(vocabulary, network.embedding)[0][0]
+    return _recurrent_weights(network) + (head + 600) * network.embedding

@@ -1,0 +1,196 @@
+"""The run folder: its description, its corpus and its checkpoints. docs/training.md lists it."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from datetime import datetime
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+from typing import Any, Self
+
+import safetensors.torch
+import torch
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, ConfigDict, TypeAdapter
+from safetensors import SafetensorError
+from torch import Tensor
+
+from lmtool.runtime.atomic import write_atomically
+from lmtool.runtime.errors import RunError
+
+from .corpus.corpus import Corpus
+from .network.network import Network
+from .network.settings import NetworkSettings
+from .recipe import Recipe
+from .schedule import Progress
+
+FORMAT_VERSION = 1
+RUNS = Path("runs")
+DESCRIPTION, LOCK = "run.json", ".lock"
+BEST, LAST, FIRST = "best.safetensors", "last.safetensors", "first.safetensors"
+
+
+class Description(BaseModel):
+    """The contents of run.json."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    format_version: int = FORMAT_VERSION
+    network: NetworkSettings
+    recipe: Recipe
+
+
+class RunFolder:
+    """One training run on disk. Every file in it is replaced atomically."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.corpus_path = path / "corpus"
+
+    @classmethod
+    def new(cls) -> Self:
+        """Make a folder under ./runs that is named for the time."""
+        stamp = f"{datetime.now():%Y%m%d-%H%M%S}"
+        for attempt in count(1):
+            path = RUNS / (stamp if attempt == 1 else f"{stamp}-{attempt}")
+            try:
+                path.mkdir(parents=True)
+            except FileExistsError:
+                continue
+            break
+        return cls(path)
+
+    @classmethod
+    def find(cls, path: Path | None) -> Self:
+        """Return the run at `path`, or the one under ./runs that was begun last."""
+        if path is None:
+            found = max(
+                RUNS.glob(f"*/{DESCRIPTION}"), key=lambda f: f.stat().st_mtime_ns, default=None
+            )
+            if found is None:
+                raise RunError("There is no run under ./runs. Name one with --run, or train one.")
+            path = found.parent
+        if not (path / DESCRIPTION).is_file():
+            raise RunError(f"{path} is not a run folder: it has no {DESCRIPTION}. Train a new run.")
+        return cls(path)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other trainings out. The lock goes with the process, however that ends."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / LOCK, blocking=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise RunError(f"Another training is using {self.path}. Give another --run.") from None
+        try:
+            for leftover in self.path.glob(".*.partial"):
+                leftover.unlink()
+            yield
+        finally:
+            lock.release()
+
+    def check_unused(self) -> None:
+        """Refuse a folder that holds a run or other files."""
+        if (self.path / DESCRIPTION).exists():
+            raise RunError(f"{self.path} already holds a run. Add --resume, or give another --run.")
+        if self.path.exists() and {entry.name for entry in self.path.iterdir()} - {LOCK}:
+            raise RunError(f"{self.path} is not empty. Give --run a new folder.")
+
+    def describe(self, description: Description) -> None:
+        """Write run.json, which makes the folder a run."""
+        write_atomically(self.path / DESCRIPTION, description.model_dump_json(indent=2).encode())
+
+    @cached_property
+    def description(self) -> Description:
+        """The settings that the run was begun with."""
+        with self._reading(DESCRIPTION) as path:
+            data = json.loads(path.read_bytes())
+            if data["format_version"] > FORMAT_VERSION:
+                raise RunError(
+                    f"{self.path} has format version {data['format_version']}, newer than the "
+                    f"{FORMAT_VERSION} that this lmtool reads. Upgrade lmtool."
+                )
+            return Description.model_validate(data)
+
+    @cached_property
+    def corpus(self) -> Corpus:
+        """The run's own copy of its text, as ids."""
+        return Corpus.open(self.corpus_path)
+
+    def has(self, name: str) -> bool:
+        """Return whether the checkpoint `name` has been written."""
+        return (self.path / name).is_file()
+
+    def best_network(self) -> Network:
+        """Return the network with the best weights, or the last if none is validated yet."""
+        network = Network(self.description.network, self.corpus.vocabulary.tokens)
+        if not self.has(BEST) and not self.has(LAST):
+            raise RunError(
+                f"{self.path} has no checkpoint yet. Go on with `lmtool train --resume`."
+            )
+        self.load(BEST if self.has(BEST) else LAST, network)
+        return network.eval()
+
+    def save(self, name: str, network: Network, **groups: Mapping[str, Tensor]) -> None:
+        """Write a checkpoint of the weights and any other groups of tensors."""
+        tensors = {
+            f"{group}/{key}": tensor.detach().cpu().contiguous()
+            for group, members in {"network": network.state_dict(), **groups}.items()
+            for key, tensor in members.items()
+        }
+        data = safetensors.torch.save(tensors | {"digest": _digest(tensors)})
+        write_atomically(self.path / name, data)
+
+    def load(self, name: str, network: Network) -> dict[str, dict[str, Tensor]]:
+        """Put a checkpoint's weights into `network`, and return all of its groups."""
+        with self._reading(name) as path:
+            tensors = safetensors.torch.load(path.read_bytes())
+            if not tensors.pop("digest").equal(_digest(tensors)):
+                raise ValueError("its checksum does not match")
+            groups: dict[str, dict[str, Tensor]] = {}
+            for key, tensor in tensors.items():
+                group, member = key.split("/")
+                groups.setdefault(group, {})[member] = tensor
+            network.load_state_dict(groups["network"])
+        return groups
+
+    def save_metrics(self, progress: Progress) -> None:
+        """Write metrics.jsonl."""
+        lines = "".join(json.dumps(asdict(metrics)) + "\n" for metrics in progress.history)
+        write_atomically(self.path / "metrics.jsonl", lines.encode())
+
+    @contextmanager
+    def _reading(self, name: str) -> Iterator[Path]:
+        try:
+            yield self.path / name
+        except (ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
+            cause = " ".join(str(error).split())[:200]
+            raise RunError(
+                f"{self.path / name} is damaged ({cause}). Restore or retrain it."
+            ) from None
+
+
+def progress_to_tensor(progress: Progress) -> Tensor:
+    """Return `progress` as bytes of JSON, so that it is saved and checked with the weights."""
+    return _from_bytes(json.dumps(asdict(progress)).encode())
+
+
+def progress_from_tensor(tensor: Tensor) -> Progress:
+    """Undo `progress_to_tensor`."""
+    return TypeAdapter(Progress).validate_json(tensor.numpy().tobytes())
+
+
+def _digest(tensors: Mapping[str, Tensor]) -> Tensor:
+    digest = hashlib.sha256()
+    for key in sorted(tensors):
+        values: Any = tensors[key].numpy()
+        digest.update(key.encode() + values.tobytes())
+    return _from_bytes(digest.digest())
+
+
+def _from_bytes(data: bytes) -> Tensor:
+    return torch.frombuffer(bytearray(data), dtype=torch.uint8)

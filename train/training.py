@@ -1,0 +1,204 @@
+"""`train`: from text files to a finished run folder."""
+
+import shutil
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+
+from lmtool.runtime.errors import DeviceError, InputError, RunError
+from lmtool.runtime.text.settings import ReadingSettings, TextSettings
+
+from .corpus.build import build_corpus
+from .corpus.settings import CorpusSettings
+from .evaluation import carried_perplexity, sentence_perplexity, start_state
+from .hardware import Hardware, open_hardware
+from .loop import Status, Trainer
+from .plan import make_plan
+from .recipe import Recipe
+from .run_folder import BEST, FIRST, LOCK, Description, RunFolder
+from .settings import Choices, Location, Values, as_paths
+
+Note = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class TrainingResult:
+    """The run folder, and the perplexities of its best weights."""
+
+    run: Path
+    valid_perplexity: float
+    test_perplexity: float  # each sentence by itself, as `lmtool eval` scores
+    test_perplexity_stream: float  # with the state carried
+
+
+def _ignore(news: object) -> None:
+    pass
+
+
+def train(
+    corpus: Sequence[Location] | Location = (),
+    *,
+    run: Location | None = None,
+    settings: Values | None = None,
+    preset: str | None = None,
+    config: Location | None = None,
+    purpose: str | None = None,
+    resume: bool = False,
+    from_run: Location | None = None,
+    device: str = "auto",
+    note: Note = _ignore,
+    watch: Callable[[Status], None] = _ignore,
+) -> TrainingResult:
+    """Train a model, as `lmtool train` does.
+
+    Args:
+        corpus: Text files or folders. With none, the built-in corpus is used.
+        run: The run folder. By default a new one under ./runs, or to resume, the newest there.
+        settings: Any keys of docs/training.md, such as {"epochs": 6, "hidden": 1024}.
+        preset: The name of a set of settings.
+        config: A TOML file of settings.
+        purpose: "asr" prepares the text as a speech recogniser writes it.
+        resume: Go on with `run` from its last checkpoint.
+        from_run: Fine-tune that run's best weights, keeping its vocabulary.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        note: Receives each message for the user.
+        watch: Receives the status every few steps.
+    """
+    sources = as_paths(corpus)
+    choices = Choices.gather(settings, preset=preset, config=config, purpose=purpose)
+    with open_hardware(device) as hardware, ExitStack() as held:
+        path = None
+        if hardware.rank:
+            note, watch = _ignore, _ignore
+        elif resume:
+            folder = RunFolder.find(_path(run))
+            held.enter_context(folder.locked())
+            _check_unchanged(folder, sources, choices)
+            note(f"Resuming {folder.path}.")
+            path = folder.path
+        else:
+            parent = None if from_run is None else RunFolder.find(Path(from_run))
+            path = _begin(_path(run), sources, choices, parent, hardware, held, note)
+        folder = RunFolder.find(hardware.gather(path)[0])
+        try:
+            trainer = Trainer(folder, hardware, note, watch)
+            note(f"Training {trainer.network.size / 1e6:.1f}M parameters on {hardware}.")
+            trainer.train()
+        except torch.OutOfMemoryError as error:
+            raise DeviceError(
+                "The GPU is out of memory. Start a new run with a lower --set batch_size."
+            ) from error
+        hardware.gather(None)  # Wait for the leader's files.
+        return _finish(folder, trainer)
+
+
+def _path(location: Location | None) -> Path | None:
+    return None if location is None else Path(location)
+
+
+def _begin(
+    path: Path | None,
+    sources: list[Path],
+    choices: Choices,
+    parent: RunFolder | None,
+    hardware: Hardware,
+    held: ExitStack,
+    note: Note,
+) -> Path:
+    """Make the run folder, and leave nothing behind if that fails."""
+    if parent:
+        _check_fits(parent, choices)
+    folder = RunFolder.new() if path is None else RunFolder(path)
+    is_ours = path is None or not path.exists()
+    if not is_ours and not folder.has(LOCK):
+        folder.check_unused()
+    held.enter_context(folder.locked())
+    folder.check_unused()
+    try:
+        _fill(folder, sources, choices, parent, hardware, note)
+    except BaseException:
+        held.close()
+        shutil.rmtree(folder.path if is_ours else folder.corpus_path, ignore_errors=True)
+        raise
+    return folder.path
+
+
+def _fill(
+    folder: RunFolder,
+    sources: list[Path],
+    choices: Choices,
+    parent: RunFolder | None,
+    hardware: Hardware,
+    note: Note,
+) -> None:
+    reading = replace(parent.corpus.reading, encoding="utf-8").to_json() if parent else None
+    corpus = build_corpus(
+        sources,
+        folder.corpus_path,
+        text=parent.corpus.text if parent else choices.settings(TextSettings),
+        reading=choices.settings(ReadingSettings, reading),
+        settings=choices.settings(CorpusSettings),
+        seed=choices.settings(Recipe).seed,
+        vocabulary=parent.corpus.vocabulary if parent else None,
+        note=note,
+    )
+    for line in corpus.report.lines():
+        note(line)
+    plan = make_plan(choices, corpus, hardware, parent.description.network if parent else None)
+    if parent:
+        folder.save(FIRST, parent.best_network())
+    folder.describe(Description(network=plan.network, recipe=plan.recipe))
+    note(f"Plan: {plan}")
+    note(f"Run folder: {folder.path}")
+
+
+def _check_fits(parent: RunFolder, choices: Choices) -> None:
+    """Refuse to fine-tune with another vocabulary, other tokens or another shape."""
+    differences = choices.differences(parent.corpus.text, parent.description.network)
+    differences = [line for line in differences if "dropout" not in line]
+    fixed = choices.given(CorpusSettings).keys() - {"valid", "test"}
+    differences += [f"its vocabulary cannot take {key}" for key in sorted(fixed)]
+    if differences:
+        raise InputError(
+            f"Fine-tuning keeps the network and tokens of {parent.path}: {'; '.join(differences)}."
+        )
+
+
+def _check_unchanged(folder: RunFolder, sources: list[Path], choices: Choices) -> None:
+    """Refuse to resume with other text or other settings."""
+    description, corpus = folder.description, folder.corpus
+    differences = [f"{path} has changed or is gone" for path in corpus.changed_sources()]
+    differences += [
+        f"{source} was not in its corpus"
+        for source in sources
+        if not any(
+            Path(known).resolve().is_relative_to(source.resolve()) for known in corpus.sources
+        )
+    ]
+    stored: tuple[object, ...] = (
+        corpus.text,
+        corpus.reading,
+        description.network,
+        description.recipe,
+    )
+    if differences := differences + choices.differences(*stored):
+        raise RunError(
+            f"Cannot resume {folder.path}: {'; '.join(differences)}. Undo that, or train on from "
+            f"its weights with --from {folder.path}."
+        )
+
+
+def _finish(folder: RunFolder, trainer: Trainer) -> TrainingResult:
+    network, corpus = trainer.network, folder.corpus
+    folder.load(BEST, network)
+    start = start_state(network, folder.description.recipe, corpus.valid)
+    assert trainer.progress.best is not None
+    return TrainingResult(
+        folder.path,
+        trainer.progress.best,
+        sentence_perplexity(network, corpus.test, start),
+        carried_perplexity(network, corpus.test, start),
+    )
