@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from .errors import InputError
 from .scorer import Token
+from .text.characters import MARKER
 from .text.tokenizer import Tokenizer
 from .vocabulary import END, UNKNOWN, UNKNOWN_TOKEN, Vocabulary
 
@@ -54,6 +55,11 @@ class Encoder:
         if (known := self.vocabulary.ids.get(token, UNKNOWN)) != UNKNOWN:
             return known, 0.0
         words = self.tokenizer.tokenize(token)
+        if self.tokenizer.settings.marks_words:
+            # A piece given alone begins a word only if it says so itself.
+            piece = self.tokenizer.normalize(token)
+            if piece in self.vocabulary.ids or words == [MARKER, piece]:
+                words = [piece]
         if len(words) > 1 or not token.strip():
             raise InputError(f"{token!r:.60} is {len(words)} tokens, not one. Use feed for text.")
         tokens, charge = self.encode(words)

@@ -20,6 +20,7 @@ LEARNING_RATES = {
     "rmsprop": 1e-3,
     "adadelta": 1.0,
 }
+MOST_NGRAMS = 150_000  # 5.7 MB in an int8 file
 FINE_TUNING_RATE = 0.25
 
 
@@ -79,7 +80,8 @@ def make_plan(
 
     passes = seen(network) / tokens
     # Overfitting grows with the passes, and with the weights for each token of text.
-    pressure = passes * (_recurrent_weights(network) + 100 * vocabulary) / tokens
+    tables = 100 * vocabulary + network.ngrams * network.ngram_embedding
+    pressure = passes * (_recurrent_weights(network) + tables) / tokens
     dropout = round(min(max(0.08 * math.log(pressure), 0), 0.55), 2) if passes > 1.2 else 0
     network = choices.settings(NetworkSettings, network.model_dump() | {"dropout": dropout})
 
@@ -109,11 +111,13 @@ def _length(choices: Choices, tokens: int, *, fine_tuning: bool) -> dict[str, ob
 
 def _shape(corpus: Corpus) -> dict[str, object]:
     """Return the defaults that depend on the kind of token."""
-    if corpus.report.han_share < 0.5 or len(corpus.vocabulary) > 20_000:
+    han = corpus.report.han_share > 0.5 and corpus.text.tokens != "word"
+    if not (han or corpus.text.marks_words) or len(corpus.vocabulary) > 20_000:
         return {}
-    # Rare characters are served badly by narrow bands, and words must be remembered.
-    slots = min(len(corpus.train) // 60, 200_000)
-    return {"bands": (1000, 2500, 6000), "band_divisors": (1,), "ngrams": slots * (slots > 5000)}
+    # Tokens are parts of words: narrow bands serve the rare ones badly, and the words that they
+    # make must be remembered.
+    slots = min(len(corpus.train) // 80, MOST_NGRAMS, len(corpus.vocabulary) ** 2)
+    return {"bands": (1000, 2500, 5000), "band_divisors": (1,), "ngrams": slots * (slots > 5000)}
 
 
 def _recurrent_weights(network: NetworkSettings) -> int:

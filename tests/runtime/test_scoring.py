@@ -8,7 +8,23 @@ from hypothesis import strategies as st
 from lmtool import LanguageModel, LmtoolError
 from lmtool.runtime.vocabulary import END, PAD, START, UNKNOWN
 
-WORDS = ["the", "The", "jury", "cat", "said", "London", "it's", ",", ".", "xqz", "<unk>", "我们", "银行", "𠮷", "WiFi"]
+WORDS = [
+    "the",
+    "The",
+    "jury",
+    "cat",
+    "said",
+    "London",
+    "it's",
+    ",",
+    ".",
+    "xqz",
+    "<unk>",
+    "我们",
+    "银行",
+    "𠮷",
+    "WiFi",
+]
 sentences = st.lists(st.sampled_from(WORDS), max_size=8).map(" ".join)
 
 
