@@ -18,6 +18,10 @@ def export(
     precision: Annotated[
         Literal["int8", "int4", "fp16", "fp32"], Option(help="How the weights are stored.")
     ] = "int8",
+    assets: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Also write the metadata and test vectors as plain files."),
+    ] = None,
     json: Json = False,
 ) -> None:
     """Write a run's best weights as one ONNX file, checked against PyTorch.
@@ -26,7 +30,7 @@ def export(
     """
     import lmtool.export
 
-    done = lmtool.export.export(path, run=run, precision=precision, note=note)
+    done = lmtool.export.export(path, run=run, precision=precision, assets=assets, note=note)
     if json:
         result(to_json(asdict(done)))
         return

@@ -13,6 +13,7 @@ from lmtool.train.evaluation import start_state
 from lmtool.train.run_folder import RunFolder
 
 from .assembly import assemble
+from .assets import write_assets
 from .precision import Precision
 from .verification import verify
 
@@ -35,6 +36,7 @@ def export(
     *,
     run: str | PathLike[str] | None = None,
     precision: Precision = "int8",
+    assets: str | PathLike[str] | None = None,
     note: Callable[[str], None] = lambda message: None,
 ) -> ExportResult:
     """Write the best weights of `run`, by default the newest under ./runs, as a model file.
@@ -53,6 +55,8 @@ def export(
     found = verify(ModelFile(data, str(path)), network, start, corpus.valid)
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, data)
+    if assets is not None:
+        write_assets(path, Path(assets))
     return ExportResult(
         path, folder.path, precision, len(data), found.before, found.after, found.tokens
     )

@@ -80,11 +80,11 @@ class ModelFile:
 
     def json(self, section: str) -> Any:
         """Return a section that holds JSON."""
-        return json.loads(self._section(section))
+        return json.loads(self.section(section))
 
     def binary(self, section: str) -> bytes:
         """Return a section that holds Base64."""
-        return base64.b64decode(self._section(section))
+        return base64.b64decode(self.section(section))
 
     def start_state(self) -> NDArray[np.float32]:
         """Return the state [1, S] to which the start token is fed."""
@@ -105,7 +105,8 @@ class ModelFile:
             **{key: text[key] for key in text if key not in ("user_words", "subword_model")},
         }
 
-    def _section(self, section: str) -> bytes:
+    def section(self, section: str) -> bytes:
+        """Return a section as it is stored."""
         if section not in self:
             raise ModelError(f"{self.name} has no {section} section. Export it again.")
         return self._bytes(*self.header.sections[section])
