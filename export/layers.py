@@ -3,13 +3,13 @@
 import numpy as np
 from torch import Tensor
 
+from lmtool.runtime.engines.graph import Graph
 from lmtool.train.network import ngrams
 from lmtool.train.network.bands import Bands
 from lmtool.train.network.characters import CharacterEncoder, Highway
 from lmtool.train.network.classic import ClassicLayer
 from lmtool.train.network.coupled import CoupledLSTM
 
-from .graph import Graph
 from .precision import Arithmetic, Matrix, Weights
 
 

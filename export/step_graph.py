@@ -6,11 +6,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from lmtool.runtime.alphabet import SPELLING_LENGTH
+from lmtool.runtime.engines.graph import Graph, Ports
 from lmtool.train.network.bands import Bands
 from lmtool.train.network.characters import CharacterEncoder
 from lmtool.train.network.network import Network
 
-from .graph import Graph, Ports
 from .layers import Layers, StoredBands
 from .precision import Arithmetic, Precision, Ranges
 
