@@ -43,6 +43,11 @@ class Layers:
         """Multiply an operand by the transpose of `weight`."""
         return self._arithmetic.matrix(array(weight), small=small).multiply(operand)
 
+    def projected(self, operand: str, weight: Tensor) -> str:
+        """A product that is both kept in the state and quantised again."""
+        # ONNX Runtime leaves a MatMul in floats if QuantizeLinear is one of its several readers.
+        return self._op("Sum", self.product(operand, weight, small=True))
+
     def biased(self, bias: Tensor, *products: str) -> str:
         """Add up products and a bias."""
         # With Add, ONNX Runtime would fuse a float Gemm and dequantise the weights at every step.
@@ -158,4 +163,4 @@ class Layers:
         cell = self._graph.between(op("Tanh", candidate), cell, op("Sigmoid", forget))
         hidden = op("Mul", op("Sigmoid", out), op("Tanh", cell))
         operand = self._arithmetic.operand(hidden, f"{label}.hidden")
-        return [self.product(operand, layer.projection.weight, small=True), cell]
+        return [self.projected(operand, layer.projection.weight), cell]

@@ -111,7 +111,7 @@ class StepGraph:
             features = parts[own.start]
             operand = self.arithmetic.operand(features, f"layer.{index}.output")
         if network.projection:
-            features = layers.product(operand, network.projection.weight, small=True)
+            features = layers.projected(operand, network.projection.weight)
         if network.ngrams:
             features = graph.op("Add", features, to_features)
         if self._appended:

@@ -15,7 +15,7 @@ from .interface import Floats, Ids
 from .parts import InputVectors, Parts
 
 # Large batches are cut so that their intermediate values stay in the processor's cache.
-BLOCK_ROWS = 96
+BLOCK_ROWS, FEWEST_BLOCK_ROWS = 96, 24
 BLOCK_VALUES = 1 << 18
 STEP_OUTPUTS = ["next_state", "band.0"]
 
@@ -76,13 +76,14 @@ class CpuEngine:
         return self._add_later_bands(scores, features, rows, targets)
 
     def log_probs(self, states: Floats) -> Floats:
-        features = states[:, self._features]
-        head, first = self._band(0, features), self._edges[1]
-        log_probs = np.empty((len(states), self._edges[-1]), np.float32)
-        log_probs[:, :first] = head[:, :first]
-        for band, (low, high) in enumerate(pairwise(self._edges[1:]), 1):
-            share = head[:, first + band - 1, None]
-            np.add(self._band(band, features), share, out=log_probs[:, low:high])
+        log_probs, first = np.empty((len(states), self._edges[-1]), np.float32), self._edges[1]
+        for rows in _blocks(0, len(states), FEWEST_BLOCK_ROWS):
+            features = states[rows, self._features]
+            head = self._band(0, features)
+            log_probs[rows, :first] = head[:, :first]
+            for band, (low, high) in enumerate(pairwise(self._edges[1:]), 1):
+                share = head[:, first + band - 1, None]
+                np.add(self._band(band, features), share, out=log_probs[rows, low:high])
         return log_probs
 
     def top(self, states: Floats, count: int) -> tuple[Floats, Ids]:
@@ -142,7 +143,7 @@ class CpuEngine:
         return self._parts[name]([name], {"features": features})[0]
 
     def _block_rows(self, band: int) -> int:
-        return max(24, BLOCK_VALUES // (self._edges[band + 1] - self._edges[band]))
+        return max(FEWEST_BLOCK_ROWS, BLOCK_VALUES // (self._edges[band + 1] - self._edges[band]))
 
     def _pick(self, band: int, features: Floats, rows: Ids, columns: Ids) -> Floats:
         """Return a band's output at `rows` and `columns`, running it once for each row named."""

@@ -25,8 +25,8 @@ class Parts(dict[str, Run]):
         data = self._file.data
         options = session_options()
         options.add_external_initializers_from_files_in_memory([OWN_BYTES], [data], [len(data)])
-        # An arena for each part would keep the largest batch's memory for good.
-        options.enable_cpu_mem_arena = options.enable_mem_pattern = False
+        # A plan would be kept for every batch size that is ever seen.
+        options.enable_mem_pattern = False
         graph = self._file.binary(f"part.{name}")
         try:
             session = onnxruntime.InferenceSession(
