@@ -1,0 +1,128 @@
+"""`lmtool rescore`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+import lmtool
+
+from .console import note, result, to_json
+from .options import Device, Encoding, Json, Model, Threads
+
+if TYPE_CHECKING:
+    from lmtool.runtime.asr import Report
+
+
+def rescore(
+    model: Model,
+    nbest: Annotated[
+        Path,
+        Argument(
+            metavar="NBEST",
+            help="JSON Lines, a NeMo or mlm-scoring file, or an ESPnet or Kaldi folder.",
+        ),
+    ],
+    references: Annotated[
+        Path | None, Option(metavar="FILE", help="`id text` lines, or NeMo's manifest.")
+    ] = None,
+    tune: Annotated[
+        Path | None,
+        Option(metavar="DEV_NBEST", help="Lists on which to find the weights that are not given."),
+    ] = None,
+    tune_references: Annotated[
+        Path | None, Option(metavar="FILE", help="As --references, for DEV_NBEST.")
+    ] = None,
+    lm_weight: Annotated[
+        float | None, Option(help="Multiplies the model's natural log-probability.")
+    ] = None,
+    length_bonus: Annotated[
+        float | None, Option(help="Added for each Han character and each other word.")
+    ] = None,
+    unknown_penalty: Annotated[
+        float | None, Option(help="Subtracted for each token outside the vocabulary.")
+    ] = None,
+    hotwords: Annotated[
+        Path | None, Option(metavar="FILE", help="Names or phrases to favour, one on each line.")
+    ] = None,
+    hotword_bonus: Annotated[
+        float | None, Option(help="Added for each hotword; by default 3.")
+    ] = None,
+    carry: Annotated[
+        bool, Option("--carry-context", help="Score each utterance after those before it.")
+    ] = False,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write the results here.")] = None,
+    write: Annotated[
+        Literal["lists", "best", "costs"] | None,
+        Option(help="Reranked JSON Lines (the default for --out), transcripts, or Kaldi costs."),
+    ] = None,
+    format: Annotated[
+        Literal["jsonl", "espnet", "kaldi", "nemo", "mlm-scoring"] | None,
+        Option(help="By default, what the layout shows."),
+    ] = None,
+    beam_size: Annotated[
+        int | None, Option(help="Rows for each utterance in NeMo's lists, without a manifest.")
+    ] = None,
+    acoustic_scale: Annotated[float, Option(help="Multiplies Kaldi's acoustic costs.")] = 0.1,
+    encoding: Encoding = "utf-8",
+    device: Device = "auto",
+    threads: Threads = 1,
+    json: Json = False,
+) -> None:
+    """Rerank a speech recogniser's N-best lists, and with references report the error rates.
+
+    Example: lmtool rescore model.onnx test.jsonl --tune dev.jsonl --out reranked.jsonl
+    """
+    from lmtool.runtime import asr
+
+    shown = False
+
+    def show(line: str) -> None:
+        nonlocal shown
+        shown = True
+        result(line)
+
+    report = asr.rescore(
+        lmtool.LanguageModel(model, device, threads),
+        nbest,
+        references=references,
+        tune=tune,
+        tune_references=tune_references,
+        lm_weight=lm_weight,
+        length_bonus=length_bonus,
+        unknown_penalty=unknown_penalty,
+        hotwords=hotwords,
+        hotword_bonus=hotword_bonus,
+        carry=carry,
+        out=out,
+        write=write,
+        show=None if json and write is None else show,
+        format=format,
+        beam_size=beam_size,
+        acoustic_scale=acoustic_scale,
+        encoding=encoding,
+    )
+    facts = asdict(report)
+    facts |= facts.pop("weights")
+    (note if shown else result)(to_json(facts) if json else _describe(report, bool(hotwords)))
+
+
+def _describe(report: "Report", hotwords: bool) -> str:
+    lines = []
+    if report.gain_interval is not None:
+        low, high = report.gain_interval
+        lines += [
+            f"First pass {report.first_pass:6.2f}% errors in {report.words:,} words",
+            f"Rescored   {report.rescored:6.2f}% (95% interval of the gain: {low:.2f} to {high:.2f})",
+            f"Oracle     {report.oracle:6.2f}%",
+        ]
+    lines.append(f"The winner changed in {report.changed:,} of {report.utterances:,} utterances.")
+    if 0 < report.references < report.utterances:
+        lines.append(f"The rates cover the {report.references:,} that have a reference.")
+    options = [
+        f"--{name.replace('_', '-')} {value}"
+        for name, value in asdict(report.weights).items()
+        if hotwords or name != "hotword_bonus"
+    ]
+    return "\n".join([*lines, f"Weights: {' '.join(options)}"])

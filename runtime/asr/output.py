@@ -1,0 +1,64 @@
+"""Writing rankings: as reranked lists, as the best transcripts, or as costs for Kaldi."""
+
+import json
+import mmap
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Literal, cast
+
+from ..atomic import write_atomically
+from ..errors import InputError
+from .rescorer import Ranking
+
+Form = Literal["lists", "best", "costs"]
+
+
+def _lists(ranking: Ranking) -> list[str]:
+    utterance, log_probs, totals = ranking
+    record = {"id": utterance.id, **utterance.fields}
+    if utterance.reference is not None:
+        record["ref"] = utterance.reference
+    record["hyps"] = [
+        {**fields, "text": text, "score": score, "lm_score": log_probs[i], "total": totals[i]}
+        for i in ranking.order
+        for text, score, fields in [utterance.hypotheses[i]]
+    ]
+    return [json.dumps(record, ensure_ascii=False)]
+
+
+def _best(ranking: Ranking) -> list[str]:
+    # A line break inside a hypothesis would pass for another utterance.
+    return [" ".join(f"{ranking.utterance.id} {ranking.text}".splitlines())]
+
+
+def _costs(ranking: Ranking) -> list[str]:
+    name = " ".join(ranking.utterance.id.splitlines())
+    pairs = zip(ranking.utterance.hypotheses, ranking.log_probs, strict=True)
+    return [
+        f"{name}-{hypothesis.fields.get('rank', rank)} {-log_prob:.4f}"
+        for rank, (hypothesis, log_prob) in enumerate(pairs, 1)
+    ]
+
+
+FORMS: dict[Form, Callable[[Ranking], list[str]]] = {
+    "lists": _lists,
+    "best": _best,
+    "costs": _costs,
+}
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[Callable[[str], object]]:
+    """Give a function that writes a line. `path` is replaced only if the block ends well."""
+    if path.is_dir() or (path.exists() and not path.is_file()):
+        raise InputError(f"--out {path} is not a file. Name the file to write.")
+    if path.suffix in (".gz", ".xz", ".bz2", ".zst"):
+        raise InputError(f"--out writes plain text. Leave {path.suffix} off {path}.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryFile(dir=path.parent) as spool:
+        yield lambda line: spool.write(f"{line}\n".encode(errors="backslashreplace"))
+        spool.flush()
+        with mmap.mmap(spool.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            write_atomically(path, cast(bytes, data))

@@ -1,0 +1,96 @@
+"""`rescore`: from files of N-best lists to new transcripts and a report."""
+
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from itertools import chain
+from os import PathLike
+from pathlib import Path
+
+from ..errors import InputError
+from ..model import LanguageModel
+from .error_rates import Report, Tally
+from .formats import Format, read_nbest
+from .hotwords import read_hotwords
+from .nbest import Utterance
+from .output import FORMS, Form, writing
+from .rescorer import TUNED, Rescorer
+from .weights import Weights
+
+File = str | PathLike[str]
+
+
+def rescore(
+    lm: LanguageModel,
+    nbest: File,
+    *,
+    references: File | None = None,
+    tune: File | None = None,
+    tune_references: File | None = None,
+    lm_weight: float | None = None,
+    length_bonus: float | None = None,
+    unknown_penalty: float | None = None,
+    hotwords: File | None = None,
+    hotword_bonus: float | None = None,
+    carry: bool = False,
+    out: File | None = None,
+    write: Form | None = None,
+    show: Callable[[str], object] | None = None,
+    format: Format | None = None,
+    beam_size: int | None = None,
+    acoustic_scale: float = 0.1,
+    encoding: str = "utf-8",
+) -> Report:
+    """Rerank the lists in `nbest`, in bounded memory. The options are those of `lmtool rescore`.
+
+    `tune` finds whichever weights are not given. Without `out`, `show` is given each line of
+    output if `write` asks for some, or else the best transcripts of lists without references.
+    """
+    if tune is None and lm_weight is None:
+        raise InputError("Give --tune DEV_NBEST to find the weights, or --lm-weight, such as 0.3.")
+    if write is not None and write not in FORMS:
+        raise InputError(f"write must be lists, best or costs, not {write!r}.")
+    if out is not None:
+        _protect(Path(out), lm.path, nbest, references, tune, tune_references, hotwords)
+    options = {
+        "lm_weight": lm_weight,
+        "length_bonus": length_bonus,
+        "unknown_penalty": unknown_penalty,
+        "hotword_bonus": hotword_bonus,
+    }
+    given = {name: value for name, value in options.items() if value is not None}
+    phrases = [] if hotwords is None else read_hotwords(hotwords, encoding)
+    rescorer = Rescorer(lm, Weights(**{"lm_weight": 0.0} | given), hotwords=phrases, carry=carry)
+
+    def read(path: File, references: File | None) -> Iterator[Utterance]:
+        return read_nbest(
+            path,
+            references=references,
+            format=format,
+            beam_size=beam_size,
+            acoustic_scale=acoustic_scale,
+            encoding=encoding,
+        )
+
+    utterances, tally = read(nbest, references), Tally()
+    first = next(utterances)
+    if write is None and first.reference is not None:
+        show = None
+    lines = FORMS[write or ("best" if out is None else "lists")]
+    with nullcontext(show) if out is None else writing(Path(out)) as emit:
+        if tune is not None:
+            rescorer.tune(read(tune, tune_references), [n for n in TUNED if n not in given])
+        for ranking in rescorer.rerank(chain([first], utterances)):
+            tally.add(ranking.utterance, ranking.winner)
+            if emit:
+                for line in lines(ranking):
+                    emit(line)
+    return tally.report(rescorer.weights)
+
+
+def _protect(out: Path, *inputs: File | None) -> None:
+    """Refuse to replace an input, or a file in a folder of them."""
+    if not out.exists():
+        return
+    for path in (Path(name) for name in inputs if name is not None):
+        if path.exists() and (out.samefile(path) or path.resolve() in out.resolve().parents):
+            raise InputError(f"--out {out} would replace an input. Name another file.")
