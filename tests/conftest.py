@@ -4,7 +4,7 @@ import os
 import random
 import subprocess
 import sys
-from functools import cache
+from contextlib import contextmanager
 
 import pytest
 from hypothesis import settings
@@ -61,12 +61,12 @@ class Workshop:
 
     def __init__(self, folder):
         self.folder = folder
-        self.corpus, self.run, self.file = cache(self.corpus), cache(self.run), cache(self.file)
 
     def corpus(self, language="english"):
         sentences = english_sentences if language == "english" else chinese_sentences
         path = self.folder / f"{language}.txt"
-        path.write_text("\n".join(sentences(1500)) + "\n", encoding="utf-8")
+        if not path.exists():
+            path.write_text("\n".join(sentences(1500)) + "\n", encoding="utf-8")
         return path
 
     def settings(self, **changes):
@@ -76,16 +76,18 @@ class Workshop:
         from lmtool.train import train
 
         language, changes = KINDS[kind]
-        chosen = self.settings(**changes)
-        return train(
-            self.corpus(language), run=self.folder / kind, settings=chosen, device="cpu"
-        ).run
+        path = self.folder / kind
+        if not path.exists():
+            train(self.corpus(language), run=path, settings=self.settings(**changes), device="cpu")
+        return path
 
     def file(self, kind="english", precision="int8"):
         from lmtool.export import export
 
         path = self.folder / f"{kind}.{precision}.onnx"
-        return export(path, run=self.run(kind), precision=precision).path
+        if not path.exists():
+            export(path, run=self.run(kind), precision=precision)
+        return path
 
     def model(self, kind="english", precision="int8"):
         return LanguageModel(self.file(kind, precision), device="cpu")
@@ -122,3 +124,20 @@ def lmtool(tmp_path):
         return done
 
     return run
+
+
+@pytest.fixture
+def full_disk():
+    """Within `full_disk(size)`, the system refuses to write any file past that size."""
+    resource = pytest.importorskip("resource")
+
+    @contextmanager
+    def limited(size):
+        before = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+    return limited
