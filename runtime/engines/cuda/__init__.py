@@ -1,0 +1,1 @@
+"""The CUDA engine: every call is a replay of a captured graph over fixed buffers."""

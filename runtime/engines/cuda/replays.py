@@ -1,0 +1,150 @@
+"""Programs bound to fixed buffers, one capture for each size of batch."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import count
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...model_file import ModelFile
+from ..onnx_runtime import onnxruntime
+from .device import Buffer, Device
+from .network import ONES, ONES_WIDTH, Network
+from .programs import PICKS, POOL, POOL_AFTER, ROWS, SLOTS, TABLE, Builder, Plan, Program
+
+# Small batches cost the same whatever their size, so they need fewer buckets.
+ROW_BUCKETS = 1, 4, 16, 64, 128, 256, 512, 1024, 2048, 4096
+PICK_BUCKETS = 1, 256, 4096, 65536
+MOST_ROWS = ROW_BUCKETS[-1]
+# One size only: a convolution drops its plan, which a capture may rely on, when its shape changes.
+SPELLING_ROWS = 128
+
+Arrays = Mapping[str, NDArray[Any]]
+
+
+def bucket(size: int, buckets: tuple[int, ...]) -> int:
+    """Return the smallest bucket that holds `size`."""
+    return next(bucket for bucket in buckets if bucket >= size)
+
+
+def power_of_four(size: int) -> int:
+    """Return the smallest that is at least `size`."""
+    return 1 << 2 * (((size - 1).bit_length() + 1) // 2)
+
+
+class Replay:
+    """One capture. `arrays` are its inputs and outputs, which the device uses in place."""
+
+    def __init__(
+        self,
+        device: Device,
+        session: Any,
+        program: Program,
+        sizes: Mapping[Any, int],
+        resident: Mapping[str, Buffer],
+        number: int,
+    ) -> None:
+        self.arrays: dict[str, NDArray[Any]] = {}
+        self._device, self._session, self._resident = device, session, resident
+        self._binding = binding = session.io_binding()
+        for bind, ports in (
+            (binding.bind_input, program.inputs),
+            (binding.bind_output, program.outputs),
+        ):
+            for name, (dtype, dimensions) in ports.items():
+                shape = [size if isinstance(size, int) else sizes[size] for size in dimensions]
+                if name in resident:
+                    address = resident[name].address
+                else:
+                    self.arrays[name] = device.shared(shape, dtype)
+                    address = self.arrays[name].ctypes.data
+                bind(name, device.kind, device.index, dtype, shape, address)
+        self._options = onnxruntime.RunOptions()
+        self._options.log_severity_level = 4
+        self._options.add_run_config_entry("gpu_graph_id", str(number))
+
+    def run(self) -> None:
+        """Run on whatever the inputs hold."""
+        self._device.run(self._session, self._binding, self._options)
+
+
+class Replays:
+    """A network on a device. Everything is made on first use. One thread at a time may call."""
+
+    def __init__(self, file: ModelFile, device: Device) -> None:
+        self._header, self._device = file.header, device
+        self._network = network = Network(file)
+        self._sessions: dict[Plan, tuple[Program, Any]] = {}
+        self._replays: dict[tuple[Plan, int, int, Buffer | None], Replay] = {}
+        self._numbers = count(1)
+        self._idle_pools: defaultdict[int, list[Buffer]] = defaultdict(list)
+        self._resident = {ONES: device.upload(np.ones((MOST_ROWS, ONES_WIDTH), np.float32))}
+        size = file.header.bands[-1]
+        self._widths = file.start_state().size, file.header.embedding
+        if file.header.alphabet is None:
+            self._resident[TABLE] = device.upload(network.tabulate("embedded", np.float32, size))
+        else:
+            # The rows past the vocabulary's hold the unseen words of one batch.
+            self._resident[TABLE] = device.empty(size + MOST_ROWS, file.header.embedding)
+            self.spell(network.tabulate("characters", np.int32, size), 0)
+
+    def get(self, plan: Plan, rows: int, picks: int = 1, pool: Buffer | None = None) -> Replay:
+        """Return the replay of `plan` for exactly these sizes."""
+        key = plan, rows, picks, pool
+        if key not in self._replays:
+            program, session = self._session(plan)
+            for name in program.inputs.keys() & self._network.constants.keys():
+                if name not in self._resident:
+                    weights = np.ascontiguousarray(self._network.constants[name])
+                    self._resident[name] = self._device.upload(weights)
+            sizes = {ROWS: rows, PICKS: picks, TABLE: self._resident[TABLE].rows}
+            resident = self._resident
+            if pool is not None:
+                sizes[SLOTS], resident = pool.rows, resident | {POOL: pool, POOL_AFTER: pool}
+            number = next(self._numbers)
+            self._replays[key] = Replay(self._device, session, program, sizes, resident, number)
+        return self._replays[key]
+
+    def run(self, plan: Plan, inputs: Arrays, pool: Buffer | None = None) -> Arrays:
+        """Run a batch in the bucket that fits. The padded outputs hold until the next run."""
+        rows = SPELLING_ROWS
+        if plan.answer != "spelling":
+            rows = bucket(
+                len(inputs["states" if plan.source == "host" else "sources"]), ROW_BUCKETS
+            )
+        picks = bucket(len(inputs.get("places.0", ())), PICK_BUCKETS)
+        replay = self.get(plan, rows, picks, pool)
+        for name, values in inputs.items():
+            if (array := replay.arrays.get(name)) is not None:
+                # Padding repeats the last row, so it reads and writes only what that row does.
+                array[: len(values)], array[len(values) :] = values, values[-1]
+        replay.run()
+        return replay.arrays
+
+    def spell(self, characters: NDArray[np.int32], first: int) -> None:
+        """Write the vectors of words [N, SPELLING_LENGTH] to the table, from row `first` on."""
+        slots = np.arange(first, first + len(characters))
+        for start in range(0, len(slots), SPELLING_ROWS):
+            block = slice(start, start + SPELLING_ROWS)
+            inputs: Arrays = {"characters": characters[block], "slots": slots[block]}
+            self.run(Plan(answer="spelling"), inputs, self._resident[TABLE])
+
+    @contextmanager
+    def pool(self, slots: int) -> Iterator[Buffer]:
+        """Lend room for `slots` states on the device. Any thread may give it back, at any time."""
+        idle = self._idle_pools[power_of_four(slots)]
+        pool = idle.pop() if idle else self._device.empty(power_of_four(slots), self._widths[0])
+        try:
+            yield pool
+        finally:
+            idle.append(pool)
+
+    def _session(self, plan: Plan) -> tuple[Program, Any]:
+        if plan not in self._sessions:
+            program = Builder(self._network, self._header, self._widths, plan).build()
+            exact = self._header.precision == "fp32"
+            self._sessions[plan] = program, self._device.session(program.model, exact=exact)
+        return self._sessions[plan]
