@@ -19,7 +19,7 @@ from .weights import Weights
 from .words import split_words
 
 # The softmax's temperature, as a share of how far apart a list's totals usually lie.
-SMOOTHING = 0.1
+SMOOTHING = 0.15
 # In errors. It keeps a weight near zero unless the lists give evidence for it.
 SHRINKAGE = 1.0
 MOST_HYPOTHESES = 5_000_000

@@ -10,7 +10,7 @@ from .archives import Archives, read_archive, require
 
 # The names that Kaldi's scripts give the words, the acoustic costs and the LM costs.
 _NAMES = [
-    ["words_text", "text", "words"],
+    ["words_text", "text"],
     ["acwt", "ac_cost", "acoustic_cost"],
     ["lmwt.withlm", "lm_cost", "lmwt"],
 ]

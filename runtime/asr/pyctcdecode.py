@@ -1,0 +1,78 @@
+"""A language model for pyctcdecode's beam search."""
+
+from collections.abc import Sequence
+
+from pyctcdecode import Alphabet, BeamSearchDecoderCTC
+from pyctcdecode.language_model import AbstractLanguageModel
+
+from ..model import LanguageModel
+from ..state import State
+from .word_scorer import LN_10, ORDER, WordScorer
+from .words import split_words
+
+
+class CtcLanguageModel(AbstractLanguageModel):  # type: ignore[misc]
+    """Adds `alpha * ln P + beta` for each word, as pyctcdecode's own model does.
+
+    Args:
+        unk_score_offset: Added to an unknown word's log10 probability. The model already charges
+            such a word for its spelling, so it needs none.
+        score_boundary: Whether an utterance is a whole sentence, with a start and an end.
+        context: Text that comes before every utterance.
+    """
+
+    order = ORDER
+
+    def __init__(
+        self,
+        lm: LanguageModel,
+        alpha: float = 0.5,
+        beta: float = 1.5,
+        *,
+        unk_score_offset: float = 0.0,
+        score_boundary: bool = True,
+        context: str = "",
+    ) -> None:
+        self.alpha, self.beta = alpha, beta
+        self.unk_score_offset, self.score_boundary = unk_score_offset, score_boundary
+        self._words = WordScorer(lm)
+        self._after_context = lm.start(context) if context else None
+
+    def reset_params(self, **params: float) -> None:
+        """Change the weights, as the decoder's own `reset_params` asks."""
+        for name in params.keys() & {"alpha", "beta", "unk_score_offset", "score_boundary"}:
+            setattr(self, name, params[name])
+
+    def get_start_state(self) -> State:
+        """Return the state before an utterance."""
+        words = self._words
+        return self._after_context or (words.lm.start() if self.score_boundary else words.midway)
+
+    def score_partial_token(self, partial_token: str) -> float:
+        """Estimate what a word that begins so will score, so that no beam gains by not ending it.
+
+        The decoder gives no state here. In Chinese, the word is all of the utterance so far.
+        """
+        log_prob = self._words.beginning(self.get_start_state(), partial_token)
+        return self._weighted(log_prob, partial_token)
+
+    def score(
+        self, prev_state: State, word: str, is_last_word: bool = False
+    ) -> tuple[float, State]:
+        """Return the score of `word`, which may be empty, and the state after it."""
+        log_prob, state, oov = self._words.word(prev_state, word)
+        log_prob += oov * self.unk_score_offset * LN_10
+        if is_last_word and self.score_boundary:
+            log_prob += self._words.lm.finish(state)
+        return self._weighted(log_prob, word), state
+
+    def _weighted(self, log_prob: float, text: str) -> float:
+        return self.alpha * log_prob + self.beta * len(split_words(text))
+
+
+def build_ctcdecoder(
+    labels: Sequence[str], lm: LanguageModel, alpha: float = 0.5, beta: float = 1.5
+) -> BeamSearchDecoderCTC:
+    """Return a decoder for `labels`, as pyctcdecode's function of this name does for KenLM."""
+    alphabet = Alphabet.build_alphabet(list(labels))
+    return BeamSearchDecoderCTC(alphabet, CtcLanguageModel(lm, alpha, beta))
