@@ -19,16 +19,16 @@ from .comparison import Comparison, compare
 from .models import timing_corpus, write_untrained
 from .stock import Stock, Way, stock_ways
 
-BATCHES = {f", {rows} rows": partial(workloads.stock_batches, rows=rows) for rows in (2, 8, 32)}
+BATCHES = [partial(workloads.stock_batches, rows=rows) for rows in (1, 2, 4, 8, 32)]
 # Our function, the stock ones, and how many sentences to use.
 WORK = {
-    "step": (workloads.our_steps, {"": workloads.stock_steps}, 300),
+    "step": (workloads.our_steps, [workloads.stock_steps], 300),
     "score_batch": (workloads.our_batches, BATCHES, 2400),
     "N-best lists": (workloads.our_batches, BATCHES, 3600),
-    "score": (workloads.our_sentences, {"": workloads.stock_sentences}, 300),
-    "step_batch of 16": (workloads.our_beams, {"": workloads.stock_beams}, 600),
-    "predict": (workloads.our_predictions, {"": workloads.stock_predictions}, 180),
-    "generate": (workloads.our_generation, {"": workloads.stock_generation}, 180),
+    "score": (workloads.our_sentences, [workloads.stock_sentences], 300),
+    "step_batch of 16": (workloads.our_beams, [workloads.stock_beams], 600),
+    "predict": (workloads.our_predictions, [workloads.stock_predictions], 180),
+    "generate": (workloads.our_generation, [workloads.stock_generation], 180),
 }
 FULL_SOFTMAX = {"cell": "lstm", "softmax": "full", "tied": False}
 CHARACTER_AWARE = {"input": "characters", "tied": False, "highways": 1}
@@ -98,9 +98,7 @@ def main() -> None:
         with TemporaryDirectory() as folder:
             inputs = options.text, options.nbest, options.work
             for kind, found in measure(CASES[name], Path(folder), *inputs):
-                best = [
-                    min(t for n, t in found.stock.items() if n.startswith(way)) for way in names
-                ]
+                best = [found.stock[way] for way in names]
                 times = " | ".join(f"{seconds * 1e6:,.0f}" for seconds in [found.ours, *best])
                 print(f"| {name} | {kind} | {times} | {found.ratio:.1f}× |", flush=True)
 

@@ -52,8 +52,11 @@ class LanguageModel:
             raise InputError(f"threads must be 1 or more, not {threads!r}.")
         self.path = Path(path).absolute()
         self.file = ModelFile.open(path)
-        self.vocabulary = Vocabulary.from_json(self.file.json("vocabulary"))
-        self.tokenizer = Tokenizer(TextSettings.from_json(self.file.json("text")))
+        with self.file.interpreting():
+            self.vocabulary = Vocabulary.from_json(self.file.json("vocabulary"))
+            self.tokenizer = Tokenizer(TextSettings.from_json(self.file.json("text")))
+            if len(self.vocabulary) != self.file.header.bands[-1]:
+                raise ValueError("the vocabulary does not fit the network")
         self.scorer = Scorer(self.file, open_engine(self.file, device), threads)
         self.encoder = Encoder(self.tokenizer, self.vocabulary, spells=self.scorer.spells)
         self._options = device, threads
@@ -188,6 +191,10 @@ class LanguageModel:
     def predict(self, state: State, k: int = 5, *, prefix: str = "") -> list[Candidate]:
         """Return the `k` likeliest next words that begin with `prefix`, best first."""
         return self._predictor.predict(state, k, prefix)
+
+    def complete(self, text: str, k: int = 5) -> list[Candidate]:
+        """`predict`, from the text before the cursor, whose last word may be half typed."""
+        return self._predictor.complete(text, k)
 
     def generate(
         self,

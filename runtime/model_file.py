@@ -7,6 +7,8 @@ import base64
 import hashlib
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -19,6 +21,7 @@ from .errors import ModelError
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 2**31 - 1  # protobuf's own limit
+MAX_VOCABULARY = 1 << 24  # A state holds ids as float32.
 MAX_SECTION_BYTES = 256 << 20
 # Every file begins with ONNX's IR version, 8, and its producer's name.
 PRODUCER = "lmtool"
@@ -49,6 +52,11 @@ class Header:
     alphabet: str | None  # the characters of a character-aware model
     sections: dict[str, list[int]]  # name -> offset and length in the file
 
+    def __post_init__(self) -> None:
+        rising = self.bands[0] == 0 and self.bands == sorted(set(self.bands))
+        if not (rising and 0 <= self.start_token < self.bands[-1] <= MAX_VOCABULARY):
+            raise ValueError("the bands or the start token are out of range")
+
 
 class ModelFile:
     """The verified bytes of a model file."""
@@ -58,10 +66,8 @@ class ModelFile:
         trailer = _check(data, name)
         self.format_version, offset, length = map(int, trailer.groups()[:3])
         self.digest = trailer[4].decode()
-        try:
+        with self.interpreting():
             self.header = Header(**json.loads(self._bytes(offset, length)))
-        except (ValueError, TypeError) as error:
-            raise ModelError(f"{name} has an invalid header. Export it again.") from error
 
     @classmethod
     def open(cls, path: str | PathLike[str]) -> "ModelFile":
@@ -74,6 +80,14 @@ class ModelFile:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ModelError(f"{path} is over 2 GB, so it is not an lmtool model.")
         return cls(path.read_bytes(), str(path))
+
+    @contextmanager
+    def interpreting(self) -> Iterator[None]:
+        """Blame the file if its metadata, though sealed, is not what an export writes."""
+        try:
+            yield
+        except (ValueError, TypeError, LookupError, RecursionError) as error:
+            raise ModelError(f"{self.name} has invalid metadata. Export it again.") from error
 
     def __contains__(self, section: str) -> bool:
         return section in self.header.sections
@@ -88,7 +102,11 @@ class ModelFile:
 
     def start_state(self) -> NDArray[np.float32]:
         """Return the state [1, S] to which the start token is fed."""
-        return np.array([self.json("start_state")], np.float32)
+        with self.interpreting():
+            state = np.array([self.json("start_state")], np.float32)
+            if state.ndim != 2 or state.size < self.header.features[1]:
+                raise ValueError("the start state does not fit the network")
+        return state
 
     def describe(self) -> dict[str, object]:
         """Return the facts that `lmtool info` shows."""
@@ -130,7 +148,7 @@ def _check(data: bytes, name: str) -> re.Match[bytes]:
             raise ModelError(resaved)
         if not OPENING.startswith(data[: len(OPENING)]):
             raise ModelError(f"{name} is not an lmtool model. `lmtool export` makes one.")
-        if b"\n\x0elmtool.trailer" in data[-TRAILER_LENGTH - 18 : -TRAILER_LENGTH]:
+        if data.endswith(b"lmtool.trailer", 0, -TRAILER_LENGTH - 2):
             raise ModelError(damaged)
         raise ModelError(f"{name} is truncated or lost its metadata. Copy or export it again.")
     version, offset, length = map(int, trailer.groups()[:3])

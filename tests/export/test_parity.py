@@ -1,0 +1,123 @@
+import numpy as np
+import onnx
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from lmtool.export.assembly import assemble
+from lmtool.runtime.engines.cpu import CpuEngine
+from lmtool.runtime.engines.onnx_runtime import onnxruntime, session_options
+from lmtool.runtime.model_file import OWN_BYTES, ModelFile
+from lmtool.train.network.network import Network
+from lmtool.train.network.settings import NetworkSettings
+from lmtool.train.run_folder import RunFolder
+
+ODD = {"embedding": 37, "hidden": 23, "bands": (9, 25), "band_divisors": (1, 2)}
+CHARACTERS = {"input": "characters", "tied": False, "filters": (3, 5, 7), "highways": 2}
+NETWORKS = {
+    "default": {},
+    "deep": {"layers": 3},
+    "ngrams": {"ngrams": 97, "ngram_embedding": 5},
+    "lstm": {"cell": "lstm", "layers": 2},
+    "gru": {"cell": "gru", "layers": 2, "softmax": "full"},
+    "rnn": {"cell": "rnn", "tied": False, "highways": 1},
+    "characters": {**CHARACTERS, "cell": "lstm", "softmax": "full"},
+}
+
+
+@pytest.fixture(scope="module")
+def corpus(workshop):
+    return RunFolder(workshop.run()).corpus
+
+
+def build(corpus, precision, choices):
+    """Return a network with weights large enough to show any mistake, and its file."""
+    torch.manual_seed(0)
+    chosen = NetworkSettings(**ODD | {"init": "normal", "init_scale": 0.2} | choices)
+    network = Network(chosen, corpus.vocabulary.tokens)
+    network.initialize(corpus.train, corpus.counts)
+    data = assemble(network.eval(), network.zero_state(1), corpus, precision)
+    return network, ModelFile(data, "test")
+
+
+@torch.no_grad()
+def errors(network, file, corpus, rows, steps):
+    """Return how far the plain graph, and the parts, are from PyTorch in each log-probability."""
+    ids = np.array(corpus.train[: rows * steps], np.int64).reshape(rows, steps).T.copy()
+    features, _ = network.features(ids, network.zero_state(rows))
+    expected = network.softmax.log_probs(features.flatten(0, 1)).view(steps, rows, -1).numpy()
+    session = onnxruntime.InferenceSession(file.data, session_options())
+    engine = CpuEngine(file)
+    whole = parts = file.start_state().repeat(rows, 0)
+    found = []
+    for tokens in ids:
+        log_probs, whole = session.run(None, {"token": tokens, "state": whole})
+        parts = engine.advance(parts, tokens)
+        found.append([log_probs, engine.log_probs(parts)])
+    return np.abs(np.array(found) - expected[:, None])
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_fp32_matches_pytorch_over_200_steps(corpus, name):
+    network, file = build(corpus, "fp32", NETWORKS[name])
+    onnx.checker.check_model(file.data, full_check=True)
+    for rows in 1, 3, 64:
+        assert errors(network, file, corpus, rows, min(200, len(corpus.train) // rows)).max() < 1e-4
+
+
+@pytest.mark.parametrize(("precision", "bound"), [("fp16", 2e-3), ("int8", 0.03), ("int4", 0.2)])
+@pytest.mark.parametrize("name", NETWORKS)
+def test_smaller_precisions_stay_close(corpus, name, precision, bound):
+    network, file = build(corpus, precision, NETWORKS[name])
+    assert errors(network, file, corpus, 3, 50).mean() < bound
+    domains = {opset.domain for opset in onnx.load_from_string(file.data).opset_import}
+    assert domains == ({"", "com.microsoft"} if precision == "int4" else {""})
+
+
+@settings(max_examples=15)
+@given(
+    st.fixed_dictionaries(
+        {
+            "cell": st.sampled_from(["coupled", "lstm", "gru", "rnn"]),
+            "embedding": st.integers(1, 70),
+            "hidden": st.integers(1, 20),
+            "layers": st.integers(1, 3),
+            "softmax": st.sampled_from(["adaptive", "full"]),
+            "tied": st.booleans(),
+            "highways": st.integers(0, 2),
+            "ngrams": st.sampled_from([0, 1, 50]),
+            "init": st.sampled_from(["auto", "xavier", "uniform", "normal"]),
+        }
+    ),
+    st.booleans(),
+)
+def test_any_mix_of_parts_matches_pytorch(corpus, choices, spelled):
+    network, file = build(corpus, "fp32", choices | (CHARACTERS if spelled else {}))
+    assert errors(network, file, corpus, 2, 20).max() < 1e-3
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_int8_runs_on_integer_kernels(corpus, name, tmp_path):
+    _, file = build(corpus, "int8", NETWORKS[name])
+    for part in "step", "core", "band.0", f"band.{len(file.header.bands) - 2}":
+        options = session_options()
+        options.add_external_initializers_from_files_in_memory(
+            [OWN_BYTES], [file.data], [len(file.data)]
+        )
+        options.optimized_model_filepath = str(tmp_path / "optimised.onnx")
+        onnxruntime.InferenceSession(file.binary(f"part.{part}"), options)
+        graph = onnx.load(tmp_path / "optimised.onnx", load_external_data=False).graph
+        kinds = {node.op_type for node in graph.node}
+        assert "MatMulIntegerToFloat" in kinds
+        assert not kinds & {"MatMul", "Gemm", "FusedGemm", "FusedMatMul"}
+
+
+def test_a_tied_matrix_is_stored_once_in_seven_bits(corpus):
+    network, file = build(corpus, "int8", {"embedding": 128, "hidden": 64})
+    tensors = map(onnx.numpy_helper.to_array, onnx.load_from_string(file.data).graph.initializer)
+    matrices = [tensor for tensor in tensors if tensor.dtype == np.int8 and tensor.ndim == 2]
+    assert sum(m.size for m in matrices) == sum(
+        w.numel() for w in network.parameters() if w.dim() > 1
+    )
+    assert max(np.abs(matrix).max() for matrix in matrices) == 63

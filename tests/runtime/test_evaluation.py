@@ -1,0 +1,34 @@
+import math
+
+import pytest
+
+from lmtool import LmtoolError, evaluate
+from lmtool.runtime.vocabulary import END, UNKNOWN
+
+LINES = ["The cat sat on the mat.", "Anna met xqz.", "Hello, world."]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_figures_count_one_end_a_sentence_and_the_plain_unknown(lm, tmp_path, stream):
+    (tmp_path / "test.txt").write_text(" ".join(LINES) + " https://example.com\n\n")
+    scores, state = [], lm.start()
+    for line in LINES:
+        state = state if stream else lm.start()
+        for token in [*lm.vocabulary.encode(lm.tokenize(line)), END]:
+            log_prob, state = lm.step(state, token)
+            scores.append((token, log_prob))
+    total, known = sum(s for _, s in scores), [s for token, s in scores if token != UNKNOWN]
+
+    found = evaluate(lm, tmp_path / "test.txt", stream=stream)
+    assert (found.tokens, found.oov, found.sentences) == (18, 1, 3)
+    assert found.perplexity == pytest.approx(math.exp(-total / 18))
+    assert found.perplexity_without_oov == pytest.approx(math.exp(-sum(known) / 17))
+    assert found.bits_per_character == pytest.approx(
+        -total / math.log(2) / (len("".join(LINES)) + 3)
+    )
+
+
+def test_a_file_with_no_text_is_named(lm, tmp_path):
+    (tmp_path / "empty.txt").write_text("\n\n")
+    with pytest.raises(LmtoolError, match=r"empty\.txt has no text"):
+        evaluate(lm, tmp_path / "empty.txt")

@@ -1,0 +1,93 @@
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from lmtool import LmtoolError
+from lmtool.runtime.text.settings import TextSettings
+from lmtool.train.hardware import Hardware
+from lmtool.train.network.network import Network
+from lmtool.train.network.settings import NetworkSettings
+from lmtool.train.plan import make_plan
+from lmtool.train.recipe import Recipe
+from lmtool.train.settings import KEYS, PRESETS, Choices
+
+
+def gather(values=None, *, preset=None, config=None, purpose=None):
+    return Choices.gather(values, preset=preset, config=config, purpose=purpose)
+
+
+def plan(tokens, vocabulary=10_000, han=0.0, **values):
+    report = SimpleNamespace(han_share=han)
+    corpus = SimpleNamespace(
+        train=range(tokens), vocabulary=range(vocabulary), report=report, text=TextSettings()
+    )
+    return make_plan(Choices(values), corpus, Hardware(torch.device("cpu")), None)
+
+
+def test_options_beat_the_file_which_beats_the_preset(tmp_path):
+    config = tmp_path / "settings.toml"
+    config.write_bytes(b"\xef\xbb\xbfhidden = 99\r\nlayers = 3\r\n")
+    choices = gather({"layers": "2", "bands": "10, 20"}, preset="tiny", config=config)
+    found = choices.settings(NetworkSettings)
+    assert (found.embedding, found.hidden, found.layers, found.bands) == (128, 99, 2, (10, 20))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"values": {"hiden": 5}}, "Did you mean hidden"),
+        ({"values": {"hidden": "0"}}, "hidden cannot be '0'"),
+        ({"values": {"minutes": "nan"}}, "minutes cannot be"),
+        ({"values": {"cell": "lstn"}}, "'lstm'"),
+        ({"values": {"case": "lower"}}, "'fold'"),
+        ({"values": {"input": "characters", "tied": True}}, "tied=false"),
+        ({"preset": "huge"}, "tiny, base, large"),
+        ({"config": __file__}, "not TOML"),
+    ],
+)
+def test_a_bad_setting_is_named_with_its_fix(arguments, message):
+    with pytest.raises(LmtoolError, match=message):
+        gather(**arguments)
+
+
+def test_no_key_belongs_to_two_groups():
+    assert sum(map(len, KEYS.values())) == len(set().union(*KEYS.values()))
+
+
+@pytest.mark.parametrize(("preset", "millions"), [("char-small", 5), ("char-large", 18)])
+def test_the_character_presets_have_their_published_sizes(preset, millions):
+    settings = gather(preset=preset).settings(NetworkSettings)
+    with torch.device("meta"):
+        network = Network(settings, [f"w{n}" for n in range(10_000)])
+    assert round(network.size / 1e6) == millions
+
+
+def test_the_classic_presets_keep_their_own_recipe():
+    assert {"word-small", "word-large", "classic"} < PRESETS.keys()
+    small, large = (plan(n, **gather(preset="word-small").values) for n in (10**6, 10**8))
+    assert small.recipe == Recipe(**gather(preset="word-small").given(Recipe), batch_size=20)
+    assert large.recipe.batch_size == 100
+    rates = [small.network.rate(place) for place in ("input", "layer", "output", "weight", "word")]
+    assert rates == [0, 0.5, 0.5, 0, 0]
+
+
+def test_more_text_gets_a_larger_network_less_dropout_and_fewer_passes():
+    small, middle, large = plan(10_000, 1500), plan(10**6), plan(10**8, 100_000)
+    assert small.network.hidden < middle.network.hidden
+    assert small.network.dropout > middle.network.dropout > large.network.dropout == 0
+    assert small.passes > middle.passes > large.passes
+    assert {found.recipe.minutes for found in (small, middle, large)} == {30}
+
+
+def test_a_given_length_or_setting_is_kept():
+    found = plan(10**6, epochs=6, hidden=100, dropout=0.01, batch_size=3)
+    assert (found.recipe.epochs, found.recipe.minutes, found.recipe.batch_size) == (6, None, 3)
+    assert (found.network.hidden, found.network.dropout) == (100, 0.01)
+
+
+def test_chinese_characters_get_full_width_bands_and_ngram_vectors():
+    network = plan(10**7, 7000, han=0.9).network
+    assert network.ngrams > 0
+    assert {width for _, width in network.band_shapes(7000, 256)} == {256}
+    assert plan(10**7).network.ngrams == 0
