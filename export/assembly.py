@@ -11,6 +11,7 @@ from lmtool.train.network.network import Network
 from .calibration import calibrate
 from .container import pack
 from .precision import Precision
+from .readings import pinyin_sections
 from .step_graph import StepGraph
 
 
@@ -39,5 +40,6 @@ def assemble(network: Network, start: Tensor, corpus: Corpus, precision: Precisi
         "text": corpus.text.to_json(),
         "reading": corpus.reading.to_json(),
         "start_state": step.state(start)[0].tolist(),
+        **pinyin_sections(corpus, network.size),
     }
     return pack(step.model(), step.parts(), header, sections)

@@ -1,0 +1,155 @@
+"""Any Chinese model as a model of characters, which is what the search extends by."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..engines.interface import Floats
+from ..scorer import Scorer, Token
+from ..state import State
+from ..text.characters import MARKER, han_runs
+from ..vocabulary import UNKNOWN, Vocabulary
+
+# ln P(one particular character | <unk>)
+UNKNOWN_CHARGE = -8.0
+
+
+class CharacterModel(Protocol):
+    """A *cursor* is the model's own record of a place in a text."""
+
+    def start(self, state: State) -> Any:
+        """Return the cursor at a state."""
+
+    def after(self, cursor: Any, character: str) -> Any:
+        """Return the cursor after a Han character."""
+
+    def after_tokens(self, cursor: Any, tokens: Sequence[Token]) -> Any:
+        """Return the cursor after whole tokens, such as punctuation."""
+
+    def log_probs(self, cursors: Sequence[Any], low: int, high: int) -> Floats:
+        """Return ln P(character | cursor) [B, high − low] for a range of units."""
+
+
+def han_tokens(vocabulary: Vocabulary) -> list[tuple[str, int]]:
+    """Return the text and id of the tokens that are all Han, sorted."""
+    is_han = han_runs().fullmatch
+    texts = ((token.removeprefix(MARKER), number) for token, number in vocabulary.ids.items())
+    return sorted(pair for pair in texts if is_han(pair[0]))
+
+
+def character_model(
+    scorer: Scorer, tokens: list[tuple[str, int]], characters: Sequence[str]
+) -> CharacterModel:
+    """Return the model whose `han_tokens` are `tokens`, for units with these `characters`."""
+    single = all(len(text) == 1 for text, _ in tokens)
+    return (TokenPerCharacter if single else WordsByCharacter)(scorer, tokens, characters)
+
+
+class TokenPerCharacter:
+    """Each character is a token, so a cursor is a state."""
+
+    def __init__(
+        self, scorer: Scorer, tokens: list[tuple[str, int]], characters: Sequence[str]
+    ) -> None:
+        self._scorer = scorer
+        self._ids = dict(reversed(tokens))
+        self._columns = np.array([self._ids.get(character, UNKNOWN) for character in characters])
+        self._charges = np.where(self._columns == UNKNOWN, UNKNOWN_CHARGE, 0).astype(np.float32)
+
+    def start(self, state: State) -> State:
+        return state
+
+    def after(self, cursor: State, character: str) -> State:
+        return self._scorer.read(cursor, [self._ids.get(character, UNKNOWN)])
+
+    def after_tokens(self, cursor: State, tokens: Sequence[Token]) -> State:
+        return self._scorer.read(cursor, tokens)
+
+    def log_probs(self, cursors: Sequence[State], low: int, high: int) -> Floats:
+        whole = self._scorer.engine.log_probs(self._scorer.values(cursors))
+        return whole.take(self._columns[low:high], 1) + self._charges[low:high]
+
+
+class _Unfinished(NamedTuple):
+    """The words that began at `state` and go on from `letters`: a range of the sorted words."""
+
+    state: State
+    letters: str
+    first: int
+    probabilities: NDArray[np.float64]
+
+
+class _Place(NamedTuple):
+    """A word ends here with probability `ended`, leaving `state`. Otherwise one goes on."""
+
+    state: State
+    ended: float
+    unfinished: list[_Unfinished]
+
+
+class WordsByCharacter:
+    """Tokens are words. A character's probability is that of all the words that go on with it."""
+
+    def __init__(
+        self, scorer: Scorer, tokens: list[tuple[str, int]], characters: Sequence[str]
+    ) -> None:
+        self._scorer = scorer
+        self._words = [text for text, _ in tokens]
+        self._ids = np.array([number for _, number in tokens])
+        codes = np.array(self._words).view(np.uint32).reshape(len(tokens), -1)
+        units = np.array(list(map(ord, characters)))
+        alphabet = np.union1d(codes, units)
+        self._size = len(alphabet)
+        self._letters = alphabet.searchsorted(codes.T)  # [longest word, words]
+        self._columns = alphabet.searchsorted(units)
+        # A whole distribution is too large to keep with every cursor.
+        self._next_words = lru_cache(maxsize=64)(self._distribution)
+
+    def start(self, state: State) -> _Place:
+        return _Place(state, 1.0, [])
+
+    def after(self, cursor: _Place, character: str) -> _Place:
+        fresh, unknown = self._next_words(cursor.state)
+        endings: list[tuple[float, State, int]] = [(cursor.ended * unknown, cursor.state, UNKNOWN)]
+        unfinished = []
+        for branch, share in (fresh, cursor.ended), *((old, 1.0) for old in cursor.unfinished):
+            letters = branch.letters + character
+            low, middle, high = (
+                bisect_left(self._words, letters + tail) for tail in ("", "\0", "\U0010ffff")
+            )
+            own = branch.probabilities[low - branch.first : high - branch.first] * share
+            endings += [(own[n - low], branch.state, int(self._ids[n])) for n in range(low, middle)]
+            if middle < high:
+                unfinished.append(_Unfinished(branch.state, letters, middle, own[middle - low :]))
+        ended = sum(probability for probability, _, _ in endings)
+        total = ended + sum(branch.probabilities.sum() for branch in unfinished)
+        _, state, token = max(endings, key=lambda ending: ending[0])
+        unfinished = [b._replace(probabilities=b.probabilities / total) for b in unfinished]
+        return _Place(self._scorer.read(state, [token]), ended / total, unfinished)
+
+    def after_tokens(self, cursor: _Place, tokens: Sequence[Token]) -> _Place:
+        return self.start(self._scorer.read(cursor.state, tokens))
+
+    def log_probs(self, cursors: Sequence[_Place], low: int, high: int) -> Floats:
+        self._scorer.values([cursor.state for cursor in cursors])
+        rows = []
+        for cursor in cursors:
+            fresh, unknown = self._next_words(cursor.state)
+            row = (self._by_character(fresh) + unknown) * cursor.ended
+            rows.append(sum(map(self._by_character, cursor.unfinished), row))
+        log_probs: Floats = np.log(np.array(rows)[:, self._columns[low:high]]).astype(np.float32)
+        return log_probs
+
+    def _by_character(self, branch: _Unfinished) -> NDArray[Any]:
+        letters = self._letters[len(branch.letters), branch.first :][: len(branch.probabilities)]
+        return np.bincount(letters, branch.probabilities, self._size)
+
+    def _distribution(self, state: State) -> tuple[_Unfinished, float]:
+        """Return the words that may begin at `state`, and the chance of an unknown character."""
+        whole = self._scorer.engine.log_probs(self._scorer.values([state]))[0]
+        words = np.exp(whole[self._ids]).astype(np.float64)
+        return _Unfinished(state, "", 0, words), float(np.exp(whole.item(UNKNOWN) + UNKNOWN_CHARGE))

@@ -1,0 +1,113 @@
+"""The user's file, and the entries that it holds. docs/input-methods.md gives the format."""
+
+import json
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+from ..atomic import write_atomically
+from ..errors import InputError
+from ..lines import read_lines
+
+FORMAT, VERSION = "lmtool user words", 1
+LONGEST_TEXT = 64
+MOST_ENTRIES = 200_000
+MOST_BYTES = 64 << 20
+_ADVICE = "Repair it, or move it away to start afresh."
+
+
+class Entry(NamedTuple):
+    """A Chinese phrase with its `pinyin`, a plain word, or a word that came `after` another."""
+
+    text: str
+    pinyin: str = ""  # a syllable for each character, with spaces between
+    after: str = ""  # in lower case
+    uses: int = 1
+    added: bool = False
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.text.lower(), self.pinyin, self.after
+
+    @property
+    def is_word(self) -> bool:
+        return not (self.pinyin or self.after)
+
+    @property
+    def group(self) -> tuple[str, str]:
+        """What it is looked up by: its first syllable, the word before, or its first letter."""
+        if self.pinyin:
+            return "pinyin", self.pinyin.partition(" ")[0]
+        return ("after", self.after) if self.after else ("letter", self.text.lower()[0])
+
+    def mentions(self, word: str) -> bool:
+        """Whether it would bring `word` back. The learned characters of a name would."""
+        if self.pinyin:
+            return self.text in word or (len(word) > 1 and word in self.text)
+        return bool(word) and word.lower() in (self.text.lower(), self.after)
+
+    def is_valid(self) -> bool:
+        return (
+            tuple(map(type, self)) == (str, str, str, int, bool)
+            and 0 < len(self.text.strip()) <= len(self.text) <= LONGEST_TEXT
+            and len(self.after) <= LONGEST_TEXT
+            and (self.text + self.pinyin + self.after).isprintable()
+            and (not self.pinyin or self.pinyin.count(" ") + 1 == len(self.text))
+            and 0 < self.uses < 1 << 53
+        )
+
+
+class UserFile:
+    """Readable by its owner alone, and replaced in one step."""
+
+    def __init__(self, path: str | PathLike[str]) -> None:
+        self._path = Path(path).expanduser().absolute()
+        self._seen: tuple[int, int, int] | None = None
+
+    def has_changed(self) -> bool:
+        """Whether the file differs from the one that was last read or written."""
+        return self._stamp() != self._seen
+
+    def read(self) -> list[Entry]:
+        """Return the entries, the most recently used last. A missing or empty file has none."""
+        stamp = self._stamp()
+        if stamp and stamp[0] > MOST_BYTES:
+            raise InputError(f"{self._path} is over {MOST_BYTES >> 20} MB: not a user file.")
+        text = "\n".join(read_lines(self._path, advice="Save it as UTF-8.")) if stamp else ""
+        entries = self._parse(text) if text.strip() else []
+        self._seen = stamp
+        return entries
+
+    def write(self, entries: list[Entry]) -> None:
+        rows = json.dumps(entries, ensure_ascii=False)
+        text = f'{{"format": "{FORMAT}", "version": {VERSION}, "entries": {rows}}}\n'
+        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_atomically(self._path, text.encode(), mode=0o600)
+        self._seen = self._stamp()
+
+    def _stamp(self) -> tuple[int, int, int] | None:
+        try:
+            status = self._path.stat()
+        except FileNotFoundError:
+            return None
+        return status.st_size, status.st_mtime_ns, status.st_ino
+
+    def _parse(self, text: str) -> list[Entry]:
+        try:
+            data = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{self._path} is damaged or not JSON: {error}. {_ADVICE}") from None
+        if not isinstance(data, dict) or data.get("format") != FORMAT:
+            raise InputError(f"{self._path} is not an lmtool user file. Name another file.")
+        version, rows = data.get("version"), data.get("entries")
+        if isinstance(version, int) and version > VERSION:
+            raise InputError(
+                f"{self._path} has version {version}, newer than the {VERSION} that this lmtool "
+                "reads. Upgrade lmtool."
+            )
+        if version != VERSION or not isinstance(rows, list):
+            raise InputError(f"{self._path} lacks its version or its entries. {_ADVICE}")
+        for number, row in enumerate(rows, 1):
+            if not (isinstance(row, list) and len(row) == 5 and Entry(*row).is_valid()):
+                raise InputError(f"{self._path} has a damaged entry, number {number}. {_ADVICE}")
+        return [Entry(*row) for row in rows]

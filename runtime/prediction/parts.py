@@ -1,0 +1,109 @@
+"""The vocabulary, seen as the parts that words are made of."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterable
+from enum import IntEnum
+from functools import cached_property
+
+import numpy as np
+
+from ..engines.interface import Ids
+from ..text.characters import MARKER, han_runs, has_han
+from ..text.settings import TextSettings
+from ..vocabulary import FIRST_WORD, Vocabulary
+from .typed import is_letter
+
+_CLITIC = re.compile(r"(?i)'(?:s|t|d|m|re|ve|ll)|n't")
+# What is left of "don't" when contractions are split.
+_NEGATED = re.compile(
+    "(?i)(?:do|does|did|is|are|was|were|has|have|had|[cw]ould|should|must|might|need|ought|ai|sha)n"
+)
+
+
+class Role(IntEnum):
+    OTHER = 0  # punctuation and control tokens
+    WORD = 1
+    STEM = 2  # a word that is nearly always followed by a clitic
+    FIRST_PIECE = 3
+    HAN = 4  # a character, which may begin or continue a phrase
+    ENDING = 5  # a clitic, or a piece inside a word
+
+
+class Index:
+    """Finds tokens by their first letters, in any case."""
+
+    def __init__(self, texts: list[str], ids: Iterable[int]) -> None:
+        ids = sorted(ids, key=texts.__getitem__)
+        self.ids: Ids = np.array(ids, np.int64)
+        self._texts = [texts[token] for token in ids]
+
+    def beginning(self, letters: str) -> Ids:
+        """Return the tokens that begin with `letters`."""
+        return self._between(letters, letters + "\U0010ffff")
+
+    def exactly(self, letters: str) -> Ids:
+        return self._between(letters, letters + "\0")
+
+    def fitting(self, letters: str) -> Ids:
+        """Return the tokens that begin with `letters`, and those that `letters` begin with."""
+        shorter = [self.exactly(letters[:length]) for length in range(len(letters))]
+        return np.concatenate([*shorter, self.beginning(letters)])
+
+    def _between(self, first: str, after: str) -> Ids:
+        return self.ids[bisect_left(self._texts, first) : bisect_left(self._texts, after)]
+
+
+class Parts:
+    def __init__(self, vocabulary: Vocabulary, settings: TextSettings) -> None:
+        self._vocabulary, self._settings = vocabulary, settings
+        self.in_pieces = settings.marks_words
+        tokens = vocabulary.tokens[FIRST_WORD:]
+        self._in_characters = self.in_pieces or not any(len(t) > 1 and has_han(t) for t in tokens)
+        self._splits_negation = "'t" in vocabulary.ids or "'T" in vocabulary.ids
+        self.roles = [Role.OTHER] * FIRST_WORD + list(map(self._role, tokens))
+        self.texts = [token.removeprefix(MARKER).lower() for token in vocabulary.tokens]
+
+    def spelling(self, token: int) -> str:
+        return self._settings.show(self._vocabulary.spelling(token)).removeprefix(MARKER)
+
+    @cached_property
+    def firsts(self) -> Index:
+        """The tokens with which a word may begin."""
+        return self._index(Role.WORD, Role.STEM, Role.FIRST_PIECE, Role.HAN)
+
+    @cached_property
+    def endings(self) -> Index:
+        return self._index(Role.ENDING)
+
+    @cached_property
+    def characters(self) -> Index:
+        return self._index(Role.HAN)
+
+    @cached_property
+    def is_upper_case(self) -> bool:
+        """Whether all words are written in capitals, as in some recognisers' text."""
+        common = range(FIRST_WORD, min(len(self.roles), 200))
+        return "".join(map(self.spelling, common)).isupper()
+
+    def _index(self, *roles: Role) -> Index:
+        return Index(self.texts, (token for token, role in enumerate(self.roles) if role in roles))
+
+    def _role(self, token: str) -> Role:
+        text = token.removeprefix(MARKER) if self.in_pieces else token
+        if not text.isascii() and han_runs().fullmatch(text):
+            return Role.HAN if self._in_characters else Role.WORD
+        if self.in_pieces:
+            if not all(is_letter(c) or c == "'" for c in text) or token.startswith(MARKER + "'"):
+                return Role.OTHER
+            return Role.ENDING if text == token else Role.FIRST_PIECE
+        if "'" in text and _CLITIC.fullmatch(text):
+            return Role.ENDING
+        if self._splits_negation and text[-1] in "nN" and _NEGATED.fullmatch(text):
+            return Role.STEM
+        is_marker = text[0] + text[-1] == "<>"
+        return (
+            Role.WORD
+            if text[0].isalnum() or (any(map(str.isalnum, text)) and not is_marker)
+            else Role.OTHER
+        )
