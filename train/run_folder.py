@@ -74,7 +74,10 @@ class RunFolder:
                 raise RunError("There is no run under ./runs. Name one with --run, or train one.")
             path = found.parent
         if not (path / DESCRIPTION).is_file():
-            raise RunError(f"{path} is not a run folder: it has no {DESCRIPTION}. Train a new run.")
+            raise RunError(
+                f"{path} has no {DESCRIPTION}, so no training has begun there. "
+                f"`lmtool train CORPUS --run {path}` begins one."
+            )
         return cls(path)
 
     @contextmanager
@@ -97,7 +100,9 @@ class RunFolder:
         """Refuse a folder that holds a run or other files."""
         if (self.path / DESCRIPTION).exists():
             raise RunError(f"{self.path} already holds a run. Add --resume, or give another --run.")
-        if self.path.exists() and {entry.name for entry in self.path.iterdir()} - {LOCK}:
+        # A training that was killed while it read its corpus leaves these, and may begin again.
+        leftovers = {LOCK, self.corpus_path.name, FIRST} if self.has(LOCK) else set()
+        if {entry.name for entry in self.path.iterdir()} - leftovers:
             raise RunError(f"{self.path} is not empty. Give --run a new folder.")
 
     def describe(self, description: Description) -> None:

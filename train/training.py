@@ -114,9 +114,10 @@ def _begin(
     folder = RunFolder.new() if path is None else RunFolder(path)
     is_ours = path is None or not path.exists()
     if not is_ours and not folder.has(LOCK):
-        folder.check_unused()
+        folder.check_unused()  # Before the lock puts a file among someone else's.
     held.enter_context(folder.locked())
     folder.check_unused()
+    (folder.path / FIRST).unlink(missing_ok=True)
     try:
         _fill(folder, sources, choices, parent, hardware, note)
     except BaseException:
