@@ -18,6 +18,14 @@ def export(
     precision: Annotated[
         Literal["int8", "int4", "fp16", "fp32"], Option(help="How the weights are stored.")
     ] = "int8",
+    target: Annotated[
+        Literal["lmtool", "sherpa-online", "sherpa-offline"],
+        Option(help="What will load the file."),
+    ] = "lmtool",
+    token_list: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="For sherpa-onnx: its tokens.txt, if not the run's own."),
+    ] = None,
     assets: Annotated[
         Path | None,
         Option(metavar="DIR", help="Also write the metadata and test vectors as plain files."),
@@ -30,7 +38,15 @@ def export(
     """
     import lmtool.export
 
-    done = lmtool.export.export(path, run=run, precision=precision, assets=assets, note=note)
+    done = lmtool.export.export(
+        path,
+        run=run,
+        precision=precision,
+        target=target,
+        token_list=token_list,
+        assets=assets,
+        note=note,
+    )
     if json:
         result(to_json(asdict(done)))
         return
@@ -39,7 +55,10 @@ def export(
         f"Wrote {path}: {done.bytes / 1e6:.2f} MB, {precision}.\nValidation perplexity "
         f"{before:.2f} in PyTorch, {after:.2f} from the file ({after / before - 1:+.2%})."
     )
-    note(f"Next: lmtool generate {path}")
+    if target == "lmtool":
+        note(f"Next: lmtool generate {path}")
+    else:
+        note(f"Next: give sherpa-onnx --lm={path} --decoding-method=modified_beam_search")
 
 
 def info(model: Model, json: Json = False) -> None:

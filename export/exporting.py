@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import get_args
+from typing import Literal, get_args
 
 from lmtool.runtime.atomic import write_atomically
 from lmtool.runtime.errors import InputError
@@ -15,6 +15,7 @@ from lmtool.train.run_folder import RunFolder
 from .assembly import assemble
 from .assets import write_assets
 from .precision import Precision
+from .sherpa import SherpaTarget, match_symbols, sherpa_graph, verify_sherpa
 from .verification import verify
 
 
@@ -36,23 +37,33 @@ def export(
     *,
     run: str | PathLike[str] | None = None,
     precision: Precision = "int8",
+    target: Literal["lmtool"] | SherpaTarget = "lmtool",
+    token_list: str | PathLike[str] | None = None,
     assets: str | PathLike[str] | None = None,
     note: Callable[[str], None] = lambda message: None,
 ) -> ExportResult:
     """Write the best weights of `run`, by default the newest under ./runs, as a model file.
 
     A file that is already at `path` is replaced only once the new one has passed its check.
+    A sherpa-onnx `target` takes its ids from `token_list`, by default the one that `run` was given.
     """
     path = Path(path)
     if precision not in get_args(Precision):
         raise InputError(f"precision must be int8, int4, fp16 or fp32, not {precision!r}.")
+    _check_target(target, token_list, assets)
     _check_destination(path)
     folder = RunFolder.find(None if run is None else Path(run))
     note(f"Exporting {folder.path}.")
     network, corpus = folder.best_network(), folder.corpus
+    if target != "lmtool":
+        symbols = match_symbols(corpus, None if token_list is None else Path(token_list))
     start = start_state(network, folder.description.recipe, corpus.valid)
     data = assemble(network, start, corpus, precision)
-    found = verify(ModelFile(data, str(path)), network, start, corpus.valid)
+    file = ModelFile(data, str(path))
+    found = verify(file, network, start, corpus.valid)
+    if target != "lmtool":
+        data = sherpa_graph(file, symbols, target)
+        verify_sherpa(data, file, symbols, target, corpus.valid)
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, data)
     if assets is not None:
@@ -60,6 +71,16 @@ def export(
     return ExportResult(
         path, folder.path, precision, len(data), found.before, found.after, found.tokens
     )
+
+
+def _check_target(target: str, token_list: object, assets: object) -> None:
+    if target == "lmtool":
+        if token_list is not None:
+            raise InputError("--token-list needs --target sherpa-online or sherpa-offline.")
+    elif target not in get_args(SherpaTarget):
+        raise InputError(f"target must be lmtool, sherpa-online or sherpa-offline, not {target!r}.")
+    elif assets is not None:
+        raise InputError("--assets describes a file of --target lmtool. Leave one of them out.")
 
 
 def _check_destination(path: Path) -> None:

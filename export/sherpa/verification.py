@@ -1,0 +1,47 @@
+"""Running a graph as sherpa-onnx would, against the model file that it was made from."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from lmtool.runtime.engines.cpu import CpuEngine
+from lmtool.runtime.engines.onnx_runtime import onnxruntime, session_options
+from lmtool.runtime.errors import RunError
+from lmtool.runtime.model_file import ModelFile
+from lmtool.runtime.scorer import Scorer
+from lmtool.runtime.vocabulary import END
+from lmtool.train.batches import Stream
+
+from ..verification import TOLERANCES
+from .graphs import SherpaTarget
+from .symbols import Symbols
+
+TOKENS = 200
+
+
+def verify_sherpa(
+    data: bytes, file: ModelFile, symbols: Symbols, target: SherpaTarget, ids: Stream
+) -> None:
+    """Check that `data` scores the beginning of held-out `ids` as `file` does."""
+    theirs = {own: index for index, own in enumerate(symbols.ids)}
+    text = [own for own in ids[:TOKENS].tolist() if own in theirs]
+    x = [theirs[own] for own in text]
+    session = onnxruntime.InferenceSession(data, session_options(), ["CPUExecutionProvider"])
+    if target == "sherpa-offline":
+        inputs = {"x": np.array([x], np.int64), "x_lens": np.array([len(x)], np.int64)}
+        found = -session.run(None, inputs)[0][0]
+        text.append(END)
+    else:
+        found, h0 = 0.0, np.zeros((1, *file.start_state().shape), np.float32)
+        c0 = h0
+        for token, following in pairwise([symbols.start, *x]):
+            inputs = {"x": np.array([[token]], np.int64), "h0": h0, "c0": c0}
+            log_probs, h0, c0 = session.run(None, inputs)
+            found += float(log_probs[0, following])
+    scorer = Scorer(file, CpuEngine(file), threads=1)
+    error = abs(found - sum(scorer.walk(scorer.start, text)[0])) / max(len(text), 1)
+    if not error <= TOLERANCES[file.header.precision]:
+        raise RunError(
+            f"The {target} graph differs from the model by {error:.2g} nats a token, so nothing "
+            "was written. Please report this."
+        )
