@@ -42,7 +42,6 @@ class Gpu(Device):
             "device_id": index,
             "enable_cuda_graph": 1,
             "arena_extend_strategy": "kSameAsRequested",
-            "cudnn_conv_algo_search": "HEURISTIC",
         }
         # The CUDA provider logs warnings as each graph loads, whatever the session's own level.
         onnxruntime.set_default_logger_severity(ERRORS_ONLY)

@@ -1,7 +1,7 @@
 """A model file's step graph, rewritten for a GPU, where a step costs by the kernel.
 
-Weights become floats once, activations are not quantised, and a sum of products and a bias
-becomes one product.
+Weights become floats once, and activations are not quantised. A sum of products and a bias
+becomes one product, and so does a convolution, whose cuDNN plan a capture could outlive.
 """
 
 from collections.abc import Mapping
@@ -12,6 +12,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
+from ...alphabet import SPELLING_LENGTH
 from ...model_file import ModelFile
 from ..graph import Graph
 from ..interface import Floats
@@ -22,6 +23,8 @@ ONES, ONES_WIDTH = "ones", 4
 # Keeps the file's names apart from those that a `Graph` makes up.
 PREFIX = "file/"
 QUANTISING = "QuantizeLinear", "DequantizeLinear"
+# With more parts, CUDA's Split and Concat copy from the host, which a capture cannot replay.
+MOST_SPLIT_PARTS, MOST_CONCAT_PARTS = 4, 32
 
 
 class Network:
@@ -74,14 +77,53 @@ class Network:
             self._aliases[output] = inputs[0]
         elif kind == "MatMulNBits":
             self._add_product(inputs[0], self._unpack(node), output)
+        elif kind == "Split":
+            self._add_split(inputs[0], self.constants[inputs[1]], list(node.output))
+        elif kind == "Concat" and len(inputs) > MOST_CONCAT_PARTS:
+            axis = helper.get_node_attr_value(node, "axis")
+            while len(inputs) > MOST_CONCAT_PARTS:
+                first, rest = inputs[:MOST_CONCAT_PARTS], inputs[MOST_CONCAT_PARTS:]
+                inputs = [self._op(kind, first, f"{output}.{len(rest)}", axis=axis), *rest]
+            self._op(kind, inputs, output, axis=axis)
+        elif kind == "Conv":
+            self._add_convolution(inputs, output)
         elif kind == "Sum" and self._is_affine(inputs):
             self._add_affine(inputs, output)
         else:
             self._nodes[output] = node
 
-    def _add_product(self, operand: str, weights: Floats, output: str) -> None:
+    def _op(self, kind: str, inputs: list[str], output: str, **attributes: Any) -> str:
+        self._nodes[output] = helper.make_node(kind, inputs, [output], **attributes)
+        return output
+
+    def _add_product(self, operand: str, weights: Floats, output: str) -> str:
         self.constants[f"{output}.weights"] = weights
-        self._nodes[output] = helper.make_node("MatMul", [operand, f"{output}.weights"], [output])
+        return self._op("MatMul", [operand, f"{output}.weights"], output)
+
+    def _add_split(self, value: str, sizes: NDArray[np.int64], outputs: list[str]) -> None:
+        """Cut columns a few parts at a time: the first ones, and all the rest."""
+        own = len(outputs) if len(outputs) <= MOST_SPLIT_PARTS else MOST_SPLIT_PARTS - 1
+        rest = [f"{outputs[0]}.rest"] if outputs[own:] else []
+        cuts = f"{outputs[0]}.sizes"
+        self.constants[cuts] = np.add.reduceat(sizes, np.arange(own + len(rest)))
+        self._nodes[outputs[0]] = helper.make_node(
+            "Split", [value, cuts], outputs[:own] + rest, axis=1
+        )
+        if rest:
+            self._add_split(rest[0], sizes[own:], outputs[own:])
+
+    def _add_convolution(self, inputs: list[str], output: str) -> None:
+        """Convolve spellings [B, C, L]. Each ends in a blank, whose zeros serve as padding."""
+        letters, kernel, bias = inputs[0], self.constants[inputs[1]], inputs[2]
+        filters, channels, span = kernel.shape
+        places, channel, offset = np.indices((SPELLING_LENGTH, channels, span), np.int64)
+        columns = channel * SPELLING_LENGTH + np.minimum(places + offset, SPELLING_LENGTH - 1)
+        self.constants[f"{output}.columns"] = columns.reshape(SPELLING_LENGTH, -1)
+        flat = self._op("Flatten", [letters], f"{output}.flat")
+        windows = self._op("Gather", [flat, f"{output}.columns"], f"{output}.windows", axis=1)
+        found = self._add_product(windows, kernel.reshape(filters, -1).T, f"{output}.found")
+        biased = self._op("Add", [found, bias], f"{output}.biased")
+        self._op("Transpose", [biased], output, perm=[0, 2, 1])
 
     def _is_affine(self, terms: list[str]) -> bool:
         products = [self._nodes.get(term) for term in terms[:-1]]
@@ -98,8 +140,8 @@ class Network:
         rows = np.zeros((ONES_WIDTH, len(bias)), np.float32)
         rows[0] = bias.astype(np.float16)
         rows[1] = bias - rows[0]
-        joined, operands = f"{output}.operands", [node.input[0] for node in products]
-        self._nodes[joined] = helper.make_node("Concat", [*operands, ONES], [joined], axis=1)
+        operands = [*(node.input[0] for node in products), ONES]
+        joined = self._op("Concat", operands, f"{output}.operands", axis=1)
         weights = [self.constants[node.input[1]] for node in products]
         self._add_product(joined, np.concatenate([*weights, rows]), output)
 

@@ -29,13 +29,14 @@ Port = tuple[type[np.generic], list[int | str]]
 class Plan(NamedTuple):
     """What a graph does with a batch of states. The comments name its inputs and outputs."""
 
-    source: Literal["host", "pool"] = "host"  # states [B, S], or sources [B]
+    # host: states [B, S]. pool: sources [B], which are slots. spellings: characters [B, L], and
+    # slots [B] to which the words' vectors go; such a graph does nothing else.
+    source: Literal["host", "pool", "spellings"] = "host"
     feeds: bool = False  # tokens [B]
     keeps: Literal["host", "pool", None] = None  # -> after [B, S], or slots [B]
     picks: tuple[str, ...] = ()  # for the nth value named, flat places.n [P] -> picked.n [P]
     # whole: -> log_probs [B, V]. top: -> scores, ids [B, best]. choice: see `_choose`.
-    # spelling: characters [B, length], slots [B], writing the words' vectors to the pool.
-    answer: Literal["whole", "top", "choice", "spelling", None] = None
+    answer: Literal["whole", "top", "choice", None] = None
     best: int = 0
     single: bool = False  # for one row only, which saves the kernels that fetch inputs
 
@@ -67,7 +68,7 @@ class Builder:
                 self._inputs[name] = value.dtype.type, list(value.shape)
             else:
                 self._graph.constants[name] = value
-        if self._plan.answer == "spelling":
+        if self._plan.source == "spellings":
             self._spell()
         else:
             self._step()

@@ -19,8 +19,9 @@ from .programs import PICKS, POOL, POOL_AFTER, ROWS, SLOTS, TABLE, Builder, Plan
 ROW_BUCKETS = 1, 4, 16, 64, 128, 256, 512, 1024, 2048, 4096
 PICK_BUCKETS = 1, 256, 4096, 65536
 MOST_ROWS = ROW_BUCKETS[-1]
-# One size only: a convolution drops its plan, which a capture may rely on, when its shape changes.
-SPELLING_ROWS = 128
+# A spelling is a row for each of its characters, so fewer go at once.
+SPELLING_ROWS = 256
+ROW_INPUTS = {"host": "states", "pool": "sources", "spellings": "characters"}
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -110,11 +111,7 @@ class Replays:
 
     def run(self, plan: Plan, inputs: Arrays, pool: Buffer | None = None) -> Arrays:
         """Run a batch in the bucket that fits. The padded outputs hold until the next run."""
-        rows = SPELLING_ROWS
-        if plan.answer != "spelling":
-            rows = bucket(
-                len(inputs["states" if plan.source == "host" else "sources"]), ROW_BUCKETS
-            )
+        rows = bucket(len(inputs[ROW_INPUTS[plan.source]]), ROW_BUCKETS)
         picks = bucket(len(inputs.get("places.0", ())), PICK_BUCKETS)
         replay = self.get(plan, rows, picks, pool)
         for name, values in inputs.items():
@@ -130,7 +127,7 @@ class Replays:
         for start in range(0, len(slots), SPELLING_ROWS):
             block = slice(start, start + SPELLING_ROWS)
             inputs: Arrays = {"characters": characters[block], "slots": slots[block]}
-            self.run(Plan(answer="spelling"), inputs, self._resident[TABLE])
+            self.run(Plan("spellings"), inputs, self._resident[TABLE])
 
     @contextmanager
     def pool(self, slots: int) -> Iterator[Buffer]:

@@ -15,6 +15,7 @@ SPELLED = {"input": "characters", "tied": False, "filters": (4, 6, 5), "highways
 NETWORKS = {
     "default": {},
     "deep-ngrams": {"layers": 2, "ngrams": 97, "ngram_embedding": 5},
+    "many-parts": {"layers": 17, "bands": (5, 8, 12, 17, 23, 30), "embedding": 6, "hidden": 5},
     "lstm": {"cell": "lstm", "layers": 2},
     "gru-full": {"cell": "gru", "softmax": "full", "tied": False},
     "rnn-highway": {"cell": "rnn", "highways": 1},

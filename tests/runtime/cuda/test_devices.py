@@ -1,0 +1,128 @@
+"""Choosing a device, and what happens when one is missing or full."""
+
+import os
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from lmtool import LanguageModel
+from lmtool.runtime import engines
+from lmtool.runtime.engines.cuda.engine import CudaEngine
+from lmtool.runtime.engines.cuda.gpu import Gpu
+from lmtool.runtime.engines.cuda.requirements import PROVIDER, load_cuda
+from lmtool.runtime.engines.onnx_runtime import onnxruntime
+from lmtool.runtime.errors import DeviceError, InputError
+
+
+@pytest.fixture
+def no_cuda():
+    try:
+        load_cuda(0)
+    except DeviceError:
+        return
+    pytest.skip("this machine has CUDA")
+
+
+@pytest.mark.parametrize("device", ["gpu", "cuda:", "cuda:-1", "cuda0", "CUDA", "", None])
+def test_a_misspelled_device_is_refused(lm, device):
+    with pytest.raises(InputError, match="auto, cpu, cuda or cuda:N"):
+        LanguageModel(lm.path, device)
+
+
+def test_cuda_never_falls_back_to_the_cpu(lm, no_cuda):
+    has_provider = PROVIDER in onnxruntime.get_available_providers()
+    with pytest.raises(
+        DeviceError, match="GPU|CUDA" if has_provider else r"onnxruntime-gpu.*gpu\]"
+    ):
+        LanguageModel(lm.path, "cuda")
+
+
+def test_both_wheels_together_are_noticed(lm, tmp_path, monkeypatch):
+    for name in "onnxruntime", "onnxruntime_gpu":
+        folder = tmp_path / f"{name}-1.32.0.dist-info"
+        folder.mkdir()
+        (folder / "METADATA").write_text(f"Name: {name}\nVersion: 1.32.0\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(DeviceError, match=r"both installed.*pip uninstall"):
+        LanguageModel(lm.path, "cuda")
+
+
+def test_auto_looks_for_nothing_on_behalf_of_a_small_model(lm):
+    script = (
+        "import sys; from lmtool import LanguageModel; print(LanguageModel(sys.argv[1]).device, "
+        "[name for name in sys.modules if name == 'onnx' or 'engines.cuda' in name])"
+    )
+    done = subprocess.run([sys.executable, "-c", script, lm.path], capture_output=True, check=True)
+    assert (done.stdout.strip(), done.stderr) == (b"cpu []", b"")
+
+
+def test_auto_is_silent_when_a_large_model_finds_no_gpu(lm, no_cuda, monkeypatch, capfd):
+    monkeypatch.setattr(engines, "AUTO_CUDA_WEIGHTS", 1)
+    assert LanguageModel(lm.path).device == "cpu"
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("cell", ["coupled", "lstm", "gru", "rnn"])
+def test_the_size_that_auto_goes_by_is_that_of_the_layers(lm, cell):
+    from lmtool.train.network.network import Network
+    from lmtool.train.network.settings import NetworkSettings
+
+    shape = {"cell": cell, "embedding": 10, "hidden": 14, "layers": 3}
+    layers = Network(NetworkSettings(**shape), lm.vocabulary.tokens).recurrent
+    expected = sum(weight.numel() for weight in layers.parameters() if weight.dim() > 1)
+    assert engines.recurrent_weights(replace(lm.file.header, **shape)) == expected
+
+
+@pytest.mark.gpu
+class TestOnCuda:
+    """None of these looks at a computed value."""
+
+    def test_the_public_calls_are_silent_and_stay_on_cuda(self, cuda, any_lm, capfd):
+        lm = pickle.loads(pickle.dumps(LanguageModel(any_lm.path, "cuda")))
+        assert lm.score_batch(["the cat sat", "the xqz", "我们"]).shape == (3,)
+        assert len(lm.generate_batch("the", 5, max_tokens=4)) == 5
+        assert lm.log_probs(lm.start("the")).shape == (len(lm.vocabulary),)
+        assert lm.device == "cuda:0"
+        assert capfd.readouterr() == ("", "")
+
+    def test_auto_takes_the_gpu_for_a_large_model(self, cuda, lm, monkeypatch):
+        monkeypatch.setattr(engines, "AUTO_CUDA_WEIGHTS", 1)
+        assert LanguageModel(lm.path).device == "cuda:0"
+
+    def test_a_gpu_that_is_not_there_is_named(self, cuda, lm):
+        with pytest.raises(DeviceError, match="no GPU cuda:99"):
+            LanguageModel(lm.path, "cuda:99")
+
+    def test_running_out_of_memory_leaves_the_model_usable(self, cuda, lm):
+        gpu, state = Gpu(cuda, 0), lm.file.start_state()
+        gpu.provider_options["gpu_mem_limit"] = 1 << 20
+        engine = CudaEngine(lm.file, gpu)
+        for _ in range(2):
+            with pytest.raises(DeviceError, match="out of memory"):
+                gpu.empty(1 << 30, 1 << 20)
+            with pytest.raises(DeviceError, match="out of memory"):
+                engine.advance(state.repeat(4096, 0), np.full(4096, 5))
+            assert engine.advance(state, np.array([5])).shape == state.shape
+
+    def test_any_number_of_threads_may_call(self, cuda, lm):
+        lm = LanguageModel(lm.path, "cuda")
+        for _ in range(10):
+            with ThreadPoolExecutor(1) as pool:
+                assert len(pool.submit(lm.token_scores, "the cat").result()) == 3
+
+    @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+    def test_use_after_a_fork_is_refused(self, cuda, lm):
+        lm = LanguageModel(lm.path, "cuda")
+        if not (child := os.fork()):
+            try:
+                lm.score("the cat")
+            except DeviceError as error:
+                os._exit(0 if "spawn" in str(error) else 2)
+            finally:
+                os._exit(1)
+        assert os.waitpid(child, 0)[1] == 0

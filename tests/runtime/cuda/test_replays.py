@@ -1,0 +1,77 @@
+"""How much work each call is, and that its graphs are ones that a capture can hold."""
+
+from itertools import islice
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lmtool.runtime.engines.cuda.engine import CudaEngine
+from lmtool.runtime.engines.cuda.network import Network
+from lmtool.runtime.engines.cuda.programs import Builder, Plan
+from lmtool.runtime.engines.cuda.replays import power_of_four
+from lmtool.runtime.prefix_tree import PrefixTree
+from lmtool.runtime.sampling import Sampling
+
+STEP = Plan(feeds=True, keeps="host", picks=("band.0",), single=True)
+GENERATION = Plan("pool", feeds=True, keeps="pool", answer="choice", best=4)
+
+
+def nodes(file, plan):
+    widths = file.start_state().size, file.header.embedding
+    return Builder(Network(file), file.header, widths, plan).build().model.graph.node
+
+
+@given(st.integers(1, 1 << 40))
+def test_power_of_four_is_the_next_one(size):
+    assert power_of_four(size) == next(4**n for n in range(21) if 4**n >= size)
+
+
+@pytest.mark.parametrize("precision", ["int8", "int4", "fp16", "fp32"])
+def test_a_default_step_is_19_kernels_in_any_precision(network_file, precision):
+    kinds = [node.op_type for node in nodes(network_file(precision=precision), STEP)]
+    assert len(kinds) - kinds.count("Reshape") == 19
+
+
+def test_no_node_is_one_that_is_unsafe_to_capture(network_file, network):
+    file = network_file(network, "int8")
+    spelling = nodes(file, Plan("spellings")) if file.header.alphabet else []
+    for node in [*nodes(file, GENERATION), *spelling]:
+        assert node.op_type not in {"Conv", "Gemm", "If", "Loop", "Scan"}
+        assert len(node.output) <= 4
+        assert len(node.input) <= 32
+
+
+def test_a_step_is_one_replay_and_a_tree_one_for_each_depth_and_band(network_file, capturing):
+    file = network_file()
+    engine, state = CudaEngine(file, capturing), file.start_state()
+
+    def replays(call, *arguments):
+        before = capturing.runs
+        call(*arguments)
+        return capturing.runs - before
+
+    assert replays(engine.step, state, 5, 40) == 1
+    assert replays(engine.score, state.repeat(16, 0), np.arange(16), np.arange(16) * 2) == 1
+    tree = PrefixTree([[0, first, 5, 12, 30] for first in range(40)])
+    assert replays(engine.score_tree, state, np.array([3]), tree) == 4 + 3
+
+
+def test_any_batch_sizes_need_only_a_few_captures(network_file, capturing):
+    file = network_file()
+    engine = CudaEngine(file, capturing)
+    before = len(capturing.captured)
+    for rows in range(1, 65):
+        engine.advance(file.start_state().repeat(rows, 0), np.full(rows, 5))
+    assert len(capturing.captured) - before == 4
+
+
+def test_an_abandoned_generation_gives_its_pool_back(network_file, capturing):
+    file = network_file()
+    engine, counts = CudaEngine(file, capturing), set()
+    for _ in range(3):
+        random = np.random.default_rng(0)
+        list(islice(engine.sample(file.start_state(), 3, Sampling(1, 9, 1), random), 3))
+        counts.add(len(capturing.captured))
+    assert len(counts) == 1
