@@ -12,7 +12,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
+from .classic import run_on_cudnn
 from .tensors import drop
 
 
@@ -36,7 +38,7 @@ class CoupledLSTM(nn.Module):
     def forward(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """Map inputs [T, B, inputs] and a state to outputs [T, B, width] and the next state."""
         recurrent = drop(self.recurrent.weight, self.weight_dropout * self.training)
-        run = self.run_fused if inputs.is_cuda else self.run_stepwise
+        run = self.run_stepwise if inputs.device.type == "cpu" else self.run_fused
         outputs, cell = run(inputs, recurrent, *torch.split(state, self.state_sizes, 1))
         return outputs, torch.cat([outputs[-1].float(), cell.float()], 1)
 
@@ -53,9 +55,15 @@ class CoupledLSTM(nn.Module):
         self, inputs: Tensor, recurrent: Tensor, output: Tensor, cell: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Run as a four-gate LSTM, which cuDNN takes: 1 - sigmoid(f) is sigmoid(-f)."""
+        width, hidden = self.state_sizes
+        # An LSTM's projection must narrow it. Where this one does not, add cells that stay at 0.
+        idle = 0 if width < hidden else width + 8 - hidden
+
+        def widen(values: Tensor) -> Tensor:
+            return functional.pad(values, (0, idle)) if idle else values
 
         def four_gates(weight: Tensor) -> Tensor:
-            forget, out, candidate = weight.chunk(3)
+            forget, out, candidate = (widen(gate.t()).t() for gate in weight.chunk(3))
             return torch.cat([-forget, forget, candidate, out])
 
         bias = four_gates(self.input.bias)
@@ -64,13 +72,11 @@ class CoupledLSTM(nn.Module):
             four_gates(recurrent),
             bias,
             torch.zeros_like(bias),
-            self.projection.weight,
+            widen(self.projection.weight),
         ]
-        state = [output[None].contiguous(), cell[None].contiguous()]
-        outputs, _, cells = torch.lstm(
-            inputs, state, weights, True, 1, 0.0, self.training, False, False
-        )
-        return outputs, cells[0]
+        state = [output[None].contiguous(), widen(cell)[None].contiguous()]
+        outputs, _, cells = run_on_cudnn("lstm", inputs, state, weights, self.training)
+        return outputs, cells[0, :, :hidden]
 
 
 class _Recurrence(torch.autograd.Function):

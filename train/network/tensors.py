@@ -15,7 +15,7 @@ def send(ids: Ids, device: torch.device) -> Tensor:
     which rows a band serves, is known on the host and a GPU step never synchronises.
     """
     tensor = torch.from_numpy(np.ascontiguousarray(ids))
-    return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 
 
 def drop(values: Tensor, rate: float, shape: tuple[int, ...] | None = None) -> Tensor:
