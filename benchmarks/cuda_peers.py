@@ -1,0 +1,184 @@
+"""The ways to do each kind of work on a GPU: lmtool's, and the stock model's.
+
+A `step` scores one token for each row and carries the state; `score` and `generate` go from text
+to scores and from nothing to text. Each returns how many tokens it did, with its results on the
+host.
+"""
+
+import copy
+from collections.abc import Callable, Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from lmtool import LanguageModel
+from lmtool.runtime.engines.onnx_runtime import onnxruntime
+from lmtool.runtime.vocabulary import END, PAD
+
+from .stock import Stock
+from .workloads import TEMPERATURE, TOP_K, Texts
+
+Ids = NDArray[np.int64]
+GENERATED_TOKENS = 20
+
+
+class Ours:
+    """lmtool, through its public API."""
+
+    def __init__(self, lm: LanguageModel) -> None:
+        self._lm = lm
+
+    def step(self, ids: Ids) -> int:
+        lm, rows = self._lm, ids.shape[1]
+        states = [lm.start()] * rows
+        for tokens in ids[1:].tolist():
+            if rows == 1:
+                _, states[0] = lm.step(states[0], tokens[0])
+            else:
+                _, states = lm.step_batch(states, tokens)
+        return ids[1:].size
+
+    def score(self, texts: Texts) -> int:
+        self._lm.score_batch(texts)
+        return sum(text.count(" ") + 2 for text in texts)
+
+    def generate(self, rows: int) -> int:
+        texts = self._lm.generate_batch(
+            count=rows, max_tokens=GENERATED_TOKENS, temperature=TEMPERATURE, top_k=TOP_K, top_p=1
+        )
+        return sum(min(len(text.split()) + 1, GENERATED_TOKENS) for text in texts)
+
+
+class InOnnxRuntime:
+    """The exported stock model, run by `session.run`. `lm` lends it a tokenizer."""
+
+    def __init__(self, stock: Stock, path: Path, lm: LanguageModel, provider: str) -> None:
+        self._lm = lm
+        self._session = onnxruntime.InferenceSession(path, providers=[provider])
+        self._zeros = cache(lambda rows: [part.numpy() for part in stock.zero_state(rows)])
+        if self._session.get_providers()[0] != provider:
+            raise SystemExit(f"ONNX Runtime could not start {provider}.")
+
+    def step(self, ids: Ids) -> int:
+        state = self._zeros(ids.shape[1])
+        for first in range(len(ids) - 1):
+            _, state = self._pick(ids[first : first + 2], state)
+        return ids[1:].size
+
+    def score(self, texts: Texts) -> int:
+        count = 0
+        for ids in _by_length(self._lm, texts, rows=32):
+            (self._pick(ids, self._zeros(ids.shape[1]))[0] * (ids[1:] != PAD)).sum(0)
+            count += int(np.count_nonzero(ids[1:]))
+        return count
+
+    def generate(self, rows: int) -> int:
+        random, state, steps = np.random.default_rng(), self._zeros(rows), [np.full(rows, END)]
+        for _ in range(GENERATED_TOKENS):
+            (log_probs,), *state = self._run(steps[-1][None], state)
+            best = np.argpartition(log_probs, -TOP_K)[:, -TOP_K:]
+            scores = np.take_along_axis(log_probs, best, 1) / TEMPERATURE
+            steps.append(best[np.arange(rows), (scores + random.gumbel(size=best.shape)).argmax(1)])
+        return _write(self._lm, np.array(steps[1:]))
+
+    def _run(self, tokens: Ids, state: Any) -> Any:
+        return self._session.run(None, {"tokens": tokens, "h": state[0], "c": state[1]})
+
+    def _pick(self, ids: Ids, state: Any) -> tuple[NDArray[np.float32], Any]:
+        log_probs, *state = self._run(ids[:-1], state)
+        return np.take_along_axis(log_probs, ids[1:, :, None], 2)[..., 0], state
+
+
+class InTorch:
+    """The stock model on cuDNN, with its states and distributions kept on the device."""
+
+    def __init__(
+        self, stock: Stock, lm: LanguageModel, device: str, dtype: torch.dtype, *, graphs: bool
+    ) -> None:
+        self._lm, self._device = lm, device
+        self._stock = copy.deepcopy(stock).to(device, dtype).eval().requires_grad_(False)
+        self._state = cache(self._stock.zero_state)
+        prepare = _Replayed if graphs else lambda function: function
+        self._step, self._totals, self._draw = map(prepare, (self._pick, self._sum, self._sample))
+        # A graph serves one shape.
+        self._lengths = 8 if graphs else 1
+
+    def step(self, ids: Ids) -> int:
+        for first in range(len(ids) - 1):
+            self._step(torch.from_numpy(ids[first : first + 2]).to(self._device)).cpu()
+        return ids[1:].size
+
+    def score(self, texts: Texts) -> int:
+        batches = list(_by_length(self._lm, texts, 256, self._lengths))
+        on_device = (torch.from_numpy(ids).to(self._device, non_blocking=True) for ids in batches)
+        torch.cat([self._totals(ids).clone() for ids in on_device]).cpu()
+        return sum(int(np.count_nonzero(ids[1:])) for ids in batches)
+
+    def generate(self, rows: int) -> int:
+        steps = [torch.full((1, rows), END, device=self._device)]
+        for _ in range(GENERATED_TOKENS):
+            steps.append(self._draw(steps[-1]).clone())
+        return _write(self._lm, torch.cat(steps[1:]).cpu().numpy())
+
+    def _advance(self, tokens: Tensor) -> Tensor:
+        state = self._state(tokens.shape[1])
+        log_probs, *after = self._stock(tokens, *state)
+        for part, value in zip(state, after, strict=True):
+            part.copy_(value)
+        return log_probs  # type: ignore[no-any-return]
+
+    def _pick(self, ids: Tensor) -> Tensor:
+        return self._advance(ids[:1]).gather(2, ids[1:, :, None])
+
+    def _sum(self, ids: Tensor) -> Tensor:
+        log_probs = self._stock(ids[:-1], *map(torch.zeros_like, self._state(ids.shape[1])))[0]
+        picked: Tensor = log_probs.gather(2, ids[1:, :, None])[..., 0].float()
+        return (picked * (ids[1:] != PAD)).sum(0)
+
+    def _sample(self, tokens: Tensor) -> Tensor:
+        scores, best = self._advance(tokens).topk(TOP_K)
+        noise = torch.empty_like(scores, dtype=torch.float32).exponential_().log()
+        return best.gather(2, (scores / TEMPERATURE - noise).argmax(2, keepdim=True))[..., 0]
+
+
+class _Replayed:
+    """A function of one tensor, as a CUDA graph for each shape. Its result holds until the next."""
+
+    def __init__(self, function: Callable[[Tensor], Tensor]) -> None:
+        self._function, self._memory = function, torch.cuda.graph_pool_handle()
+        self._graphs: dict[torch.Size, tuple[Tensor, torch.cuda.CUDAGraph, Tensor]] = {}
+
+    def __call__(self, given: Tensor) -> Tensor:
+        if given.shape not in self._graphs:
+            fixed, graph, stream = given.clone(), torch.cuda.CUDAGraph(), torch.cuda.Stream()  # type: ignore[no-untyped-call]
+            torch.cuda.synchronize()
+            with torch.cuda.stream(stream):
+                for _ in range(3):
+                    self._function(fixed)
+            with torch.cuda.graph(graph, self._memory):
+                self._graphs[given.shape] = fixed, graph, self._function(fixed)
+        fixed, graph, result = self._graphs[given.shape]
+        fixed.copy_(given)
+        graph.replay()
+        return result
+
+
+def _by_length(lm: LanguageModel, texts: Texts, rows: int, multiple: int = 1) -> Iterator[Ids]:
+    """Yield padded batches [1 + T, B] of texts of like length, T being a `multiple`."""
+    sentences = sorted(([END, *lm.vocabulary.encode(lm.tokenize(t)), END] for t in texts), key=len)
+    for first in range(0, len(sentences), rows):
+        batch = sentences[first : first + rows]
+        length = 1 + -(-(len(batch[-1]) - 1) // multiple) * multiple
+        yield np.array([ids + [PAD] * (length - len(ids)) for ids in batch], np.int64).T.copy()
+
+
+def _write(lm: LanguageModel, ids: Ids) -> int:
+    """Turn the streams [T, B] into text."""
+    words = lm.vocabulary.tokens
+    texts = [" ".join([words[id_] for id_ in stream]) for stream in ids.T.tolist()]
+    return len(texts) * len(ids)
