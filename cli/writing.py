@@ -44,6 +44,9 @@ def predict(
     model: Model,
     text: Annotated[str | None, Argument(help="By default, each line of standard input.")] = None,
     prefix: Annotated[str, Option(help="What is typed of the next word.")] = "",
+    complete: Annotated[
+        bool, Option("--complete", help="The text ends at the cursor, perhaps in mid-word.")
+    ] = False,
     k: Annotated[int, Option("-k", min=1, help="How many words.")] = 5,
     device: Device = "auto",
     json: Json = False,
@@ -54,7 +57,10 @@ def predict(
     """
     lm = lmtool.LanguageModel(model, device)
     for line in chain.from_iterable(standard_input()) if text is None else [text]:
-        candidates = lm.predict(lm.start(line), k, prefix=prefix)
+        if complete:
+            candidates = lm.complete(line + prefix, k)
+        else:
+            candidates = lm.predict(lm.start(line), k, prefix=prefix)
         if json:
             result(to_json([candidate._asdict() for candidate in candidates]))
         else:

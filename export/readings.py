@@ -1,4 +1,4 @@
-"""The `readings` and `lexicon` sections of a Chinese model. docs/input-methods.md has the formats."""
+"""The `readings` and `lexicon` sections of a Chinese model. See docs/input-methods.md."""
 
 import math
 from collections import Counter, defaultdict

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,13 +45,26 @@ class Lexicon:
     def scores(self, weights: Weights) -> NDArray[np.float32]:
         """Return what each node adds to a conversion that uses it as a word."""
         apart = np.zeros(len(self._keys), np.float32)
-        for low, high in zip(self._edges, self._edges[1:], strict=False):
+        for low, high in pairwise(self._edges):
             parents = self._keys[low:high] // self._width
             apart[low:high] = apart[parents] + self.unit_log_probs[self.units[low:high]]
-        scores = weights.word * self.log_probs - weights.character * apart
+        scores: NDArray[np.float32] = weights.word * self.log_probs - weights.character * apart
         scores[1 : self._width + 1] += weights.reading * self._readings.log_shares - weights.split
         scores[self._width + 1 :] -= weights.split
         return scores
+
+    def prospects(self, scores: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
+        """Return, for each letter, the most that each unit can gain by beginning a word whose
+        second syllable begins with that letter. `scores` are the nodes' own."""
+        best = scores.copy()
+        for low, high in reversed(list(pairwise(self._edges[2:]))):
+            np.maximum.at(best, self._keys[low:high] // self._width, best[low:high])
+        pairs = slice(self._width + 1, self._edges[min(2, len(self._edges) - 1)])
+        firsts = self._keys[pairs] // self._width
+        letters, rows = np.unique([s[0] for s in self._readings.syllables], return_inverse=True)
+        gains = np.zeros((len(letters), self._width), np.float32)
+        np.maximum.at(gains, (rows[self.units[pairs]], firsts - 1), best[pairs] - scores[firsts])
+        return dict(zip(letters.tolist(), gains, strict=True))
 
     def children(self, node: int, low: int, high: int) -> tuple[int, int]:
         """Return the range of the nodes that follow `node` by the units from `low` to `high`."""

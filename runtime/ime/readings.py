@@ -36,7 +36,7 @@ class Readings:
                 self.log_shares[unit] = math.log(shares[character][self.syllables[unit]])
         for character in shares.keys() & self.units.keys():
             order = list(shares[character])
-            self.units[character].sort(key=lambda unit: order.index(self.syllables[unit]))  # noqa: B023
+            self.units[character].sort(key=lambda unit: order.index(self.syllables[unit]))
 
     def span(self, letters: str, *, whole: bool) -> tuple[int, int]:
         """Return the range of units whose syllable is `letters`, or else begins with them."""

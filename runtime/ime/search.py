@@ -21,6 +21,7 @@ PASSING_COST = 15.0  # for a letter that is in no syllable
 class Option(NamedTuple):
     """A conversion that is not built yet: `parent` followed by a unit, or by a learned word."""
 
+    rank: float
     score: float
     text: str
     parent: Conversion
@@ -128,31 +129,38 @@ class Search:
         return column.beam
 
     def options(self, end: int, edges: list[Edge], count: int, margin: float) -> Iterator[Option]:
-        """Yield the ways to end with one of `edges`, best first: at most `count` for each edge."""
+        """Yield the ways to end with one of `edges`, best first: at most `count` for each edge.
+
+        If a letter follows, they are ranked with their prospects of becoming a dictionary word.
+        """
+        prospects = self.tables.prospects.get(self.keys[end : end + 1])
         matches = [m for m in self.columns[end].matches if m.is_whole and m.edges[-1] in edges]
         learned = sorted(map(self._as_learned, matches), key=_falling)
-        best = learned[0].score if learned else -math.inf
+        best = learned[0].rank if learned else -math.inf
         found: list[Iterable[Option]] = [learned]
         for edge in edges:
             beam = self.beam(end - edge.length)
             if beam.best - edge.cost < best - margin:
                 continue
-            scores = beam.scores(edge.low, edge.high).ravel()
-            top = scores.max().item() - edge.cost
+            scores = beam.scores(edge.low, edge.high)
+            ranks = (
+                scores if prospects is None else scores + prospects[edge.low : edge.high]
+            ).ravel()
+            top = ranks.max().item() - edge.cost
             best = max(best, top)
             if top >= best - margin:
-                places = (scores >= best - margin + edge.cost).nonzero()[0]
-                places = places[(-scores[places]).argsort(kind="stable")[:count]]
-                options = self._along(edge, beam, places.tolist(), scores[places].tolist())
+                places = (ranks >= best - margin + edge.cost).nonzero()[0]
+                places = places[(-ranks[places]).argsort(kind="stable")[:count]]
+                options = self._along(edge, beam, places.tolist(), ranks[places].tolist())
                 found.append(self._lift(options, matches) if matches else options)
         for option in merge(*found, key=_falling) if learned or len(found) != 2 else found[1]:
-            if option.score < best - margin - 1e-3:
+            if option.rank < best - margin - 1e-3:
                 return
             yield option
 
     def build(self, option: Option, end: int) -> Conversion:
         """Return the conversion that an option stands for."""
-        score, _, conversion, last = option
+        _, score, _, conversion, last = option
         if isinstance(last, int):
             return extend(self.tables, conversion, last, end, score)
         for character, syllable, place in zip(
@@ -172,31 +180,33 @@ class Search:
                 kept[ending] = self.build(option, end)
                 if len(kept) == weights.beam:
                     break
-        return Beam(self.tables, list(kept.values()))
+        return Beam(self.tables, sorted(kept.values(), key=lambda kept: -kept.score))
 
     def _along(
-        self, edge: Edge, beam: Beam, places: list[int], scores: list[float]
+        self, edge: Edge, beam: Beam, places: list[int], ranks: list[float]
     ) -> Iterator[Option]:
         characters = self.tables.readings.characters
-        for place, score in zip(places, scores, strict=True):
+        scores = beam.scores(edge.low, edge.high)
+        for place, rank in zip(places, ranks, strict=True):
             row, column = divmod(place, edge.high - edge.low)
             parent, unit = beam.conversions[row], edge.low + column
-            yield Option(score - edge.cost, parent.text + characters[unit], parent, unit)
+            text, score = parent.text + characters[unit], scores.item(row, column)
+            yield Option(rank - edge.cost, score - edge.cost, text, parent, unit)
 
     def _as_learned(self, match: Match) -> Option:
         """A learned word has a least score of its own, however unlikely the model finds it."""
         weights, parent = self.tables.weights, self.beam(match.start).conversions[0]
         least = weights.learned if len(match.syllables) > 1 else weights.learned_character
         score = parent.score + least + weights.lift * match.strength - match.cost
-        return Option(score, parent.text + match.entry.text, parent, match)
+        return Option(score, score, parent.text + match.entry.text, parent, match)
 
     def _lift(self, options: Iterable[Option], matches: list[Match]) -> list[Option]:
         lifts = {m.entry.text: self.tables.weights.lift * m.strength for m in matches}
         lengths = {len(text) for text in lifts}
-        lifted = [
-            Option(score + max([lifts.get(text[-n:], 0) for n in lengths]), text, parent, last)
-            for score, text, parent, last in options
-        ]
+        lifted = []
+        for rank, score, text, parent, last in options:
+            lift = max([lifts.get(text[-length:], 0) for length in lengths])
+            lifted.append(Option(rank + lift, score + lift, text, parent, last))
         return sorted(lifted, key=_falling)
 
     def _best(self, column: Column) -> Conversion:
@@ -236,4 +246,4 @@ class Search:
 
 
 def _falling(option: Option) -> float:
-    return -option.score
+    return -option.rank

@@ -24,6 +24,8 @@ class Tables:
         self.readings = Readings(lm.file.json("readings"), self.known)
         self.lexicon = Lexicon(lm.file.json("lexicon"), self.readings)
         self.word_scores = self.lexicon.scores(weights)
+        prospects = self.lexicon.prospects(self.word_scores)
+        self.prospects = {letter: weights.prospect * gains for letter, gains in prospects.items()}
         self.model = character_model(lm.scorer, tokens, self.readings.characters)
 
 

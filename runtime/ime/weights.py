@@ -15,6 +15,7 @@ class Weights:
 
     beam: int = 12  # conversions kept at each key
     margin: float = 8.0  # none is kept that is this far behind the best
+    prospect: float = 0.7  # × what a word under way may yet gain, for these two limits only
     history: int = 4  # of those that end in this many same characters, one is kept
 
     learned: float = -10.0  # the least that a word scores once the user has chosen it

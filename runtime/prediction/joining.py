@@ -31,7 +31,7 @@ def whole_words(scorer: Scorer, parts: Parts, paths: list[Path], typed: str, k: 
     """Return the words that `paths` begin, each with the probability that it also ends there."""
     words: list[Path] = []
     for depth in range(len(typed) + LONGEST_COMPLETION):
-        growing = []
+        growing: list[Path] = []
         for path in paths:
             (words if _is_closed(parts, path, typed) else growing).append(path)
         bar = nlargest(k, (word.log_prob for word in words))[-1] if len(words) >= k else -math.inf
