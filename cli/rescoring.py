@@ -47,7 +47,7 @@ def rescore(
         Path | None, Option(metavar="FILE", help="Names or phrases to favour, one on each line.")
     ] = None,
     hotword_bonus: Annotated[
-        float | None, Option(help="Added for each hotword; by default 3.")
+        float | None, Option(help="Added for each hotword; by default 2.")
     ] = None,
     carry: Annotated[
         bool, Option("--carry-context", help="Score each utterance after those before it.")
@@ -76,6 +76,8 @@ def rescore(
     """
     from lmtool.runtime import asr
 
+    if str(out) == "-":
+        out, write = None, write or "lists"
     shown = False
 
     def show(line: str) -> None:
@@ -114,7 +116,7 @@ def _describe(report: "Report", hotwords: bool) -> str:
         low, high = report.gain_interval
         lines += [
             f"First pass {report.first_pass:6.2f}% errors in {report.words:,} words",
-            f"Rescored   {report.rescored:6.2f}% (95% interval of the gain: {low:.2f} to {high:.2f})",
+            f"Rescored   {report.rescored:6.2f}% (gain {low:.2f} to {high:.2f}, 95% interval)",
             f"Oracle     {report.oracle:6.2f}%",
         ]
     lines.append(f"The winner changed in {report.changed:,} of {report.utterances:,} utterances.")

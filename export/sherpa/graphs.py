@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from onnx import compose, helper, numpy_helper
 
-from lmtool.runtime.engines.graph import Graph, Ports
+from lmtool.runtime.engines.graph import Graph
 from lmtool.runtime.model_file import ModelFile
 from lmtool.runtime.vocabulary import END
 
@@ -43,11 +43,10 @@ def _online(file: ModelFile, step: onnx.GraphProto, symbols: Symbols) -> onnx.Mo
     op("Unsqueeze", "step.next_state", first, name="next_h0")
     op("Max", "c0", graph.floats(1), name="next_c0")
 
-    states: Ports = dict.fromkeys(["h0", "c0"], (np.float32, [1, "N", start.shape[1]]))
+    port = np.float32, (1, "N", start.shape[1])
     model = graph.model(
-        {"x": (np.int64, ["N", 1]), **states},
-        {"log_probs": (np.float32, ["N", len(symbols.ids)])}
-        | {f"next_{name}": port for name, port in states.items()},
+        {"x": (np.int64, ["N", 1]), "h0": port, "c0": port},
+        {"log_probs": (np.float32, ["N", len(symbols.ids)]), "next_h0": port, "next_c0": port},
     )
     sizes = {"num_layers": 1, "hidden_size": start.shape[1], "vocab_size": len(symbols.ids)}
     facts = {**sizes, "sos_id": symbols.start, "eos_id": symbols.start}

@@ -35,8 +35,8 @@ def verify_sherpa(
         found, h0 = 0.0, np.zeros((1, *file.start_state().shape), np.float32)
         c0 = h0
         for token, following in pairwise([symbols.start, *x]):
-            inputs = {"x": np.array([[token]], np.int64), "h0": h0, "c0": c0}
-            log_probs, h0, c0 = session.run(None, inputs)
+            fed = np.array([[token]], np.int64)
+            log_probs, h0, c0 = session.run(None, {"x": fed, "h0": h0, "c0": c0})
             found += float(log_probs[0, following])
     scorer = Scorer(file, CpuEngine(file), threads=1)
     error = abs(found - sum(scorer.walk(scorer.start, text)[0])) / max(len(text), 1)

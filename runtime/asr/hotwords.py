@@ -1,5 +1,6 @@
 """Names and phrases to favour without retraining."""
 
+import re
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
@@ -12,11 +13,19 @@ from .formats.fields import numbered_lines
 # The model charges a hotword about this many nats at most, as it would a fairly common word.
 HIGHEST_COST = 8.0
 LONGEST_HOTWORD = 100  # words
+_OWN_SCORE = re.compile(r"(?:\t|\s:)\s*-?[0-9.]+$")
 
 
 def read_hotwords(path: str | PathLike[str], encoding: str = "utf-8") -> list[str]:
     """Read a file with a name or a phrase on each line."""
-    return [line.strip() for _, line in numbered_lines(Path(path), encoding)]
+    phrases = []
+    for place, line in numbered_lines(Path(path), encoding):
+        if _OWN_SCORE.search(line.strip()[-40:]):
+            raise place.error("a hotword has no score of its own. Give one --hotword-bonus.")
+        if not any(map(str.isalnum, line)):
+            raise place.error(f"{line!r:.60} has no word. Put a name or a phrase on each line.")
+        phrases.append(line.strip())
+    return phrases
 
 
 class Hotwords:

@@ -29,17 +29,21 @@ def _lists(ranking: Ranking) -> list[str]:
 
 
 def _best(ranking: Ranking) -> list[str]:
-    # A line break inside a hypothesis would pass for another utterance.
-    return [" ".join(f"{ranking.utterance.id} {ranking.text}".splitlines())]
+    return [_one_line(f"{ranking.utterance.id} {ranking.text}")]
 
 
 def _costs(ranking: Ranking) -> list[str]:
-    name = " ".join(ranking.utterance.id.splitlines())
+    name = ranking.utterance.id
     pairs = zip(ranking.utterance.hypotheses, ranking.log_probs, strict=True)
     return [
-        f"{name}-{hypothesis.fields.get('rank', rank)} {-log_prob:.4f}"
+        _one_line(f"{name}-{hypothesis.fields.get('rank', rank)} {-log_prob:.4f}")
         for rank, (hypothesis, log_prob) in enumerate(pairs, 1)
     ]
+
+
+def _one_line(text: str) -> str:
+    """A line break inside a hypothesis would pass for another utterance."""
+    return " ".join(text.splitlines())
 
 
 FORMS: dict[Form, Callable[[Ranking], list[str]]] = {
@@ -52,7 +56,7 @@ FORMS: dict[Form, Callable[[Ranking], list[str]]] = {
 @contextmanager
 def writing(path: Path) -> Iterator[Callable[[str], object]]:
     """Give a function that writes a line. `path` is replaced only if the block ends well."""
-    if path.is_dir() or (path.exists() and not path.is_file()):
+    if path.exists() and not path.is_file():
         raise InputError(f"--out {path} is not a file. Name the file to write.")
     if path.suffix in (".gz", ".xz", ".bz2", ".zst"):
         raise InputError(f"--out writes plain text. Leave {path.suffix} off {path}.")
@@ -60,5 +64,8 @@ def writing(path: Path) -> Iterator[Callable[[str], object]]:
     with TemporaryFile(dir=path.parent) as spool:
         yield lambda line: spool.write(f"{line}\n".encode(errors="backslashreplace"))
         spool.flush()
+        if not spool.tell():  # An empty file cannot be mapped.
+            write_atomically(path, b"")
+            return
         with mmap.mmap(spool.fileno(), 0, access=mmap.ACCESS_READ) as data:
             write_atomically(path, cast(bytes, data))

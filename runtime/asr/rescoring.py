@@ -9,7 +9,7 @@ from pathlib import Path
 from ..errors import InputError
 from ..model import LanguageModel
 from .error_rates import Report, Tally
-from .formats import Format, read_nbest
+from .formats import FOLDER_FILES, Format, read_nbest
 from .hotwords import read_hotwords
 from .nbest import Utterance
 from .output import FORMS, Form, writing
@@ -88,9 +88,10 @@ def rescore(
 
 
 def _protect(out: Path, *inputs: File | None) -> None:
-    """Refuse to replace an input, or a file in a folder of them."""
+    """Refuse to replace a file that is read."""
     if not out.exists():
         return
     for path in (Path(name) for name in inputs if name is not None):
-        if path.exists() and (out.samefile(path) or path.resolve() in out.resolve().parents):
+        inside = out.name in FOLDER_FILES and path.resolve() in out.resolve().parents
+        if inside or (path.exists() and out.samefile(path)):
             raise InputError(f"--out {out} would replace an input. Name another file.")

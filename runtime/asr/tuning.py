@@ -4,8 +4,9 @@ The count of errors is a staircase, whose lowest step is mostly luck. The search
 errors expected from a softmax over each list instead, which follows the staircase's trend.
 """
 
+import math
 from collections.abc import Collection, Iterable
-from dataclasses import fields
+from dataclasses import fields, replace
 from itertools import product
 
 import numpy as np
@@ -15,30 +16,72 @@ from ..errors import InputError
 from .error_rates import count_errors
 from .features import LOG_PROB, SCORE, Features
 from .nbest import LOWEST_SCORE, Utterance
-from .weights import Weights
+from .weights import LARGEST_WEIGHT, Weights
 from .words import split_words
 
 # The softmax's temperature, as a share of how far apart a list's totals usually lie.
 SMOOTHING = 0.15
-# In errors. It keeps a weight near zero unless the lists give evidence for it.
+# In errors. It keeps a bonus or a penalty near zero unless the lists give evidence for it.
 SHRINKAGE = 1.0
 MOST_HYPOTHESES = 5_000_000
-_NAMES = [field.name for field in fields(Weights)]
+
+_COLUMNS = {field.name: column for column, field in enumerate(fields(Weights), 1)}
+# In the units of `_Risk`.
+_FIRST_LM_WEIGHTS = [0, 0.125, 0.25, 0.5, 1, 2, 4, 8]
+_STEPS = 0.5 ** np.arange(1, 9)
+_MOST_MOVES = 20
 
 
 def tune(
     batches: Iterable[tuple[list[Utterance], Features]], start: Weights, free: Collection[str]
 ) -> Weights:
     """Return `start` with the weights named in `free` tuned, to three significant digits."""
+    if unknown := set(free) - set(_COLUMNS):
+        raise InputError(f"There is no weight {min(unknown)!r}. Use: {', '.join(_COLUMNS)}.")
     risk = _Risk(*_collect(batches))
-    columns = [_NAMES.index(name) + 1 for name in free]
-    best = start.vector()
-    if LOG_PROB in columns:
-        best = min((_moved(best, LOG_PROB, risk.units[LOG_PROB] * s) for s in _STARTS), key=risk)
+    if "lm_weight" in free:
+        weights = np.minimum(risk.units[LOG_PROB] * np.array(_FIRST_LM_WEIGHTS), LARGEST_WEIGHT)
+        start = min((replace(start, lm_weight=w) for w in weights), key=lambda w: risk(w.vector()))
+    columns = [_COLUMNS[name] for name in free if risk.units[_COLUMNS[name]]]
+    best = _descend(risk, start.vector(), columns).clip(-LARGEST_WEIGHT, LARGEST_WEIGHT)
+    return replace(start, **{name: float(f"{best[_COLUMNS[name]]:.3g}") for name in free})
+
+
+class _Risk:
+    """The expected errors of a weight vector [5]. It does not depend on any feature's scale."""
+
+    def __init__(self, features: list[Features], errors: list[NDArray[np.int64]]) -> None:
+        self._sizes = np.array([len(rows) for rows in features])
+        self._starts = np.cumsum(self._sizes) - self._sizes
+        self._errors = np.concatenate(errors)
+        self._features = np.concatenate([rows - np.median(rows, 0) for rows in features])
+        tame = np.stack([_without_outliers(column) for column in self._features.T])
+        self._covariance = tame @ tame.T / len(self._errors)
+        self._spreads = np.sqrt(self._covariance.diagonal())
+        # The weight at which each feature would count as much as the recogniser's score.
+        self.units = (self._spreads[SCORE] or 1) / np.where(self._spreads, self._spreads, np.inf)
+
+    def __call__(self, vector: NDArray[np.float64]) -> float:
+        spread = max(math.sqrt(abs(vector @ self._covariance @ vector)), 1e-12)
+        totals = self._features @ (vector / (SMOOTHING * spread))
+        odds = np.exp(totals - np.maximum.reduceat(totals, self._starts).repeat(self._sizes))
+        sums = np.add.reduceat([odds * self._errors, odds], self._starts, axis=1)
+        shrinkage = SHRINKAGE * np.square(vector * self._spreads / spread)[LOG_PROB + 1 :].sum()
+        return float((sums[0] / sums[1]).sum() + shrinkage)
+
+
+def _without_outliers(column: NDArray[np.float64]) -> NDArray[np.float64]:
+    """A few wild scores must not set the scale."""
+    sizes = np.abs(column[np.abs(column) > 1e-9])
+    limit = 10 * np.median(sizes) if len(sizes) else 0.0
+    return column.clip(-limit, limit)
+
+
+def _descend(risk: _Risk, best: NDArray[np.float64], columns: list[int]) -> NDArray[np.float64]:
+    """Move `columns` in ever smaller steps, diagonally too, since their features correlate."""
     least = risk(best)
-    columns = [column for column in columns if risk.units[column]]
     directions = [np.array(d) for d in product([0, 1, -1], repeat=len(columns)) if any(d)]
-    for step in 0.5 ** np.arange(1, 9):
+    for step in _STEPS:
         for _ in range(_MOST_MOVES):
             before = least
             for direction in directions:
@@ -48,18 +91,7 @@ def tune(
                     best, least = moved, value
             if least == before:
                 break
-    best[columns] = [float(f"{weight:.3g}") for weight in best[columns]]
-    return Weights(*best[1:].tolist())
-
-
-_STARTS = [0, 0.125, 0.25, 0.5, 1, 2, 4, 8]
-_MOST_MOVES = 20
-
-
-def _moved(vector: NDArray[np.float64], column: int, value: float) -> NDArray[np.float64]:
-    moved = vector.copy()
-    moved[column] = value
-    return moved
+    return best
 
 
 def _collect(
@@ -93,31 +125,3 @@ def _collect(
             "Give lists with more hypotheses, or --lm-weight in place of --tune."
         )
     return features, errors
-
-
-class _Risk:
-    """The expected errors of a weight vector [5]. It does not depend on any feature's scale."""
-
-    def __init__(self, features: list[Features], errors: list[NDArray[np.int64]]) -> None:
-        self._sizes = np.array([len(rows) for rows in features])
-        self._starts = np.cumsum(self._sizes) - self._sizes
-        self._errors = np.concatenate(errors)
-        self._features = np.concatenate([rows - np.median(rows, 0) for rows in features])
-        # A few wild scores must not set the scale.
-        limits = [
-            10 * np.median(c[c > 1e-9]) if (c > 1e-9).any() else 0 for c in abs(self._features.T)
-        ]
-        tame = np.clip(self._features, np.negative(limits), limits)
-        self._covariance = tame.T @ tame / len(tame)
-        self._spreads = np.sqrt(self._covariance.diagonal())
-        # The weight at which each feature would count as much as the recogniser's score.
-        spreads = np.where(self._spreads > 0, self._spreads, np.inf)
-        self.units = (self._spreads[SCORE] or 1) / spreads
-
-    def __call__(self, vector: NDArray[np.float64]) -> float:
-        spread = max(np.sqrt(abs(vector @ self._covariance @ vector)), 1e-12)
-        totals = self._features @ (vector / (SMOOTHING * spread))
-        odds = np.exp(totals - np.maximum.reduceat(totals, self._starts).repeat(self._sizes))
-        sums = np.add.reduceat([odds * self._errors, odds], self._starts, axis=1)
-        shrinkage = SHRINKAGE * np.square(vector * self._spreads / spread)[LOG_PROB + 1 :].sum()
-        return float((sums[0] / sums[1]).sum() + shrinkage)

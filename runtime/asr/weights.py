@@ -24,7 +24,7 @@ class Weights:
     lm_weight: float
     length_bonus: float = 0.0
     unknown_penalty: float = 0.0
-    hotword_bonus: float = 3.0
+    hotword_bonus: float = 2.0
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
 from typing import Literal
@@ -10,15 +10,17 @@ from typing import Literal
 from ...errors import InputError
 from ...lines import read_fragments
 from ..nbest import Utterance
+from . import espnet, kaldi
 from .archives import Archives, read_archive
-from .espnet import rank_folders, read_espnet
 from .json_lines import read_json_lines
-from .kaldi import read_kaldi
 from .mlm_scoring import read_mlm_scoring
 from .nemo import read_nemo
 
 Format = Literal["jsonl", "espnet", "kaldi", "nemo", "mlm-scoring"]
+# The files that are read from a folder.
+FOLDER_FILES = frozenset(chain(espnet.FILES, *kaldi.FILES))
 
+_JSON = re.compile(r"""[\[\s]*\{\s*["']""")
 _MLM_SCORING = re.compile(r'\{\s*"(?:[^"\\]|\\.)*"\s*:\s*\{.*"hyp_[0-9]+"\s*:')
 
 
@@ -50,9 +52,9 @@ def read_nbest(
         case "mlm-scoring":
             utterances = read_mlm_scoring(path, encoding)
         case "espnet":
-            utterances = read_espnet(path, encoding)
+            utterances = espnet.read_espnet(path, encoding)
         case "kaldi":
-            utterances = read_kaldi(path, encoding, acoustic_scale)
+            utterances = kaldi.read_kaldi(path, encoding, acoustic_scale)
         case "nemo":
             utterances, texts = read_nemo(path, encoding, texts, beam_size), None
         case _:
@@ -69,17 +71,14 @@ def read_nbest(
 
 def _format_of(path: Path, encoding: str) -> Format:
     if path.is_dir():
-        return "espnet" if rank_folders(path) else "kaldi"
+        return "espnet" if espnet.rank_folders(path) else "kaldi"
     if not path.is_file():  # A pipe can be read only once.
         return "jsonl"
     fragments = (text for text, _ in read_fragments(path, encoding, 1 << 14) if text.strip())
-    lines = list(islice(fragments, 20))
-    opening = "".join(lines).lstrip()
-    if _MLM_SCORING.match(opening):
+    opening = "".join(islice(fragments, 20))
+    if _MLM_SCORING.match(opening.lstrip()):
         return "mlm-scoring"
-    return (
-        "jsonl" if re.match(r'[\[\s]*\{\s*["\']', opening) or "\t" not in "".join(lines) else "nemo"
-    )
+    return "nemo" if "\t" in opening and not _JSON.match(opening) else "jsonl"
 
 
 def _with_references(

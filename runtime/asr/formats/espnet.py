@@ -7,7 +7,7 @@ from pathlib import Path
 from ..nbest import Hypothesis, Utterance
 from .archives import Archives, read_archive, require
 
-_KINDS = ["text", "score"]
+FILES = ["text", "score"]
 _TENSOR = re.compile(r"tensor\(([^,()]*)(?:, *\w+=.*)?\)")
 
 
@@ -25,13 +25,13 @@ def read_espnet(folder: Path, encoding: str) -> Iterator[Utterance]:
     """Yield the utterances. Any rank may lack any of them."""
     with Archives() as archives:
         for rank, path in rank_folders(folder):
-            for kind in _KINDS:
+            for kind in FILES:
                 for name, entry in read_archive(path / kind, encoding):
                     archives.add(name, entry, rank, kind)
         for name, ranks in archives.utterances():
             hypotheses = []
             for rank, entries in ranks.items():
-                text, score = require(entries, _KINDS, name)
+                text, score = require(entries, FILES, name)
                 tensor = _TENSOR.fullmatch(score.value)
                 number = score.place.score(tensor[1] if tensor else score.value)
                 hypotheses.append(Hypothesis(text.place.text(text.value), number, {"rank": rank}))

@@ -10,6 +10,10 @@ from .fields import Place, numbered_lines
 def read_json_lines(path: Path, encoding: str) -> Iterator[Utterance]:
     """Yield the utterances. One without an id is named by its line number."""
     for place, line in numbered_lines(path, encoding):
+        if not line.lstrip().startswith(("{", "[")):
+            raise place.error(
+                "expected a JSON object. For Kaldi's or ESPnet's lists, give their folder."
+            )
         record = place.json_record(line)
         name, entries = record.get("id", place.line), record.pop("hyps", None)
         if type(name) not in (str, int):

@@ -9,7 +9,7 @@ from ..nbest import LOWEST_SCORE, Hypothesis, Utterance
 from .archives import Archives, read_archive, require
 
 # The names that Kaldi's scripts give the words, the acoustic costs and the LM costs.
-_NAMES = [
+FILES = [
     ["words_text", "text"],
     ["acwt", "ac_cost", "acoustic_cost"],
     ["lmwt.withlm", "lm_cost", "lmwt"],
@@ -21,7 +21,7 @@ def read_kaldi(folder: Path, encoding: str, acoustic_scale: float) -> Iterator[U
     """Yield the utterances of `folder`, or of the `archives.N` folders in it."""
     jobs = sorted(folder.glob("archives.*"), key=lambda path: (len(path.name), path.name))
     with Archives() as archives:
-        kinds = [_find((jobs or [folder])[0], names) for names in _NAMES]
+        kinds = [_find((jobs or [folder])[0], names) for names in FILES]
         for path in (job / kind for job in jobs or [folder] for kind in kinds):
             for key, entry in read_archive(path, encoding):
                 if not (parts := _KEY.fullmatch(key)):

@@ -1,0 +1,109 @@
+import json
+
+import pytest
+
+from lmtool.runtime.asr import rescore
+from lmtool.runtime.errors import InputError
+
+LISTS = [
+    {
+        "id": "a-b-10",
+        "speaker": 7,
+        "ref": "THE CAT SAT ON THE MAT",
+        "hyps": [
+            {"text": "THE CAT SAT ON THE MET", "score": -1.0},
+            {"text": " THE  Cat SAT ON THE MAT", "score": -1.5, "times": [1, 2]},
+            {"text": "", "score": -90.0},
+        ],
+    },
+    {"id": "b", "hyps": [{"text": "a dog\nsaid \x1b[2J\ud800", "score": -2.0}]},
+    {"id": "c", "ref": "hello world", "hyps": []},
+]
+
+
+def save(path, records):
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return path
+
+
+@pytest.fixture
+def nbest(tmp_path):
+    return save(tmp_path / "nbest.jsonl", LISTS)
+
+
+@pytest.fixture(scope="module")
+def lm(workshop):
+    return workshop.model("asr")
+
+
+def test_the_printed_weights_reproduce_a_tuned_result(lmtool, lm, nbest, tmp_path):
+    printed = lmtool("rescore", lm.path, nbest, "--tune", nbest, "--out", "tuned.jsonl").stdout
+    assert "37.50%" in printed
+    assert "cover the 2 that have a reference" in printed
+    weights = printed.partition("Weights:")[2].split()
+    found = json.loads(
+        lmtool("rescore", lm.path, nbest, *weights, "--out", "again", "--json").stdout
+    )
+    expected = {"first_pass": 37.5, "rescored": 25, "oracle": 25, "changed": 1, "utterances": 3}
+    assert found.items() >= (expected | {"lm_weight": float(weights[1])}).items()
+    assert (tmp_path / "again").read_bytes() == (tmp_path / "tuned.jsonl").read_bytes()
+
+
+def test_reranked_lists_keep_all_that_was_given(lm, nbest, tmp_path):
+    rescore(lm, nbest, lm_weight=1, out=(out := tmp_path / "new" / "out.jsonl"))
+    records = [json.loads(line) for line in out.read_bytes().splitlines()]
+    for hypothesis in (h for record in records for h in record["hyps"]):
+        log_prob = hypothesis.pop("lm_score")
+        assert log_prob == pytest.approx(lm.score(hypothesis["text"]), abs=1e-3)
+        assert hypothesis.pop("total") == hypothesis["score"] + log_prob
+    assert records == [LISTS[0] | {"hyps": [LISTS[0]["hyps"][i] for i in (1, 0, 2)]}, *LISTS[1:]]
+
+
+def test_without_references_the_transcripts_are_printed_as_text(lmtool, lm, tmp_path):
+    save(tmp_path / "nbest.jsonl", [record | {"ref": None} for record in LISTS])
+    done = lmtool("rescore", lm.path, "nbest.jsonl", "--lm-weight", 1)
+    lines = ["a-b-10  THE  Cat SAT ON THE MAT", r"b a dog said \u001b[2J\ud800", "c "]
+    assert done.stdout.splitlines() == lines
+    assert "changed in 1 of 3" in done.stderr
+
+
+def test_kaldi_gets_its_own_keys_back(lmtool, lm, tmp_path):
+    files = {"text": ["the cat", "a dog"], "ac_cost": [9, 1], "lm_cost": [2, 2]}
+    for name, (one, other) in files.items():
+        (tmp_path / name).write_text(f"a-b-1 {one}\na-b-10 {other}\n")
+    printed = lmtool("rescore", lm.path, ".", "--lm-weight", 1, "--write", "costs").stdout
+    assert {
+        key: float(cost) for key, cost in map(str.split, printed.splitlines())
+    } == pytest.approx({"a-b-1": -lm.score("the cat"), "a-b-10": -lm.score("a dog")}, abs=1e-3)
+    with pytest.raises(InputError, match="would replace an input"):
+        rescore(lm, tmp_path, lm_weight=1, out=tmp_path / "text")
+
+
+def test_hotwords_come_from_a_file(lm, nbest, tmp_path):
+    (names := tmp_path / "names.txt").write_text("Met\n")
+    assert rescore(lm, nbest, lm_weight=0.05).changed == 1
+    assert rescore(lm, nbest, lm_weight=0.05, hotwords=names).changed == 0
+    assert rescore(lm, nbest, lm_weight=0.05, hotwords=names, hotword_bonus=0).changed == 1
+
+
+def test_a_malformed_list_leaves_an_earlier_result_whole(lmtool, lm, tmp_path):
+    save(tmp_path / "nbest.jsonl", [*LISTS * 500, {"hyps": 1}])
+    (tmp_path / "out").write_text("earlier")
+    done = lmtool("rescore", lm.path, "nbest.jsonl", "--lm-weight", 1, "--out", "out", ok=False)
+    assert "nbest.jsonl, line 1501" in done.stderr
+    assert (tmp_path / "out").read_text() == "earlier"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["nbest.jsonl", "out"]
+
+
+def test_mistaken_options_are_refused(lm, nbest, tmp_path):
+    for options, message in [
+        ({"lm_weight": None}, "--tune DEV_NBEST"),
+        ({"lm_weight": float("nan")}, "--lm-weight must be a number"),
+        ({"length_bonus": float("inf")}, "--length-bonus must be a number"),
+        ({"out": nbest}, "would replace an input"),
+        ({"out": lm.path}, "would replace an input"),
+        ({"out": tmp_path}, "is not a file"),
+        ({"out": tmp_path / "out.gz"}, "plain text"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            rescore(lm, nbest, **{"lm_weight": 1} | options)

@@ -1,0 +1,65 @@
+import copy
+import math
+import pickle
+
+import pytest
+
+from lmtool.runtime.asr import kenlm
+
+
+@pytest.fixture(scope="module")
+def model(lm):
+    config = kenlm.Config()
+    config.load_method = kenlm.LoadMethod.LAZY
+    return kenlm.Model(lm.path, config)
+
+
+@pytest.mark.parametrize("sentence", ["It's the CAT, zzq", "我们 今天 去 银行", "", "a 👍 <unk>"])
+def test_every_way_of_scoring_gives_our_score_in_log10(any_lm, sentence):
+    model, words = kenlm.LanguageModel(str(any_lm.path)), [*sentence.split(), "</s>"]
+    expected = any_lm.score(sentence) / math.log(10)
+    assert model.score(sentence) == model.score(sentence.encode()) == pytest.approx(expected)
+    assert model.score(sentence, eos=False) * math.log(10) == pytest.approx(
+        any_lm.score(sentence, eos=False)
+    )
+    assert model.perplexity(sentence) == pytest.approx(10 ** (-expected / len(words)))
+
+    state, following, stepped = kenlm.State(), kenlm.State(), []
+    model.BeginSentenceWrite(state)
+    for word in words:
+        stepped.append(model.BaseScore(state, word, following))
+        state, following = following, state
+    assert stepped == [log_prob for log_prob, _, _ in model.full_scores(sentence)]
+
+
+def test_unknown_words_are_flagged(model):
+    found = [(length, oov) for _, length, oov in model.full_scores("the zzq sat")]
+    assert found == [(2, False), (3, True), (4, False), (5, False)]
+    assert [word in model for word in ("The", "</s>", b"cat")] == [True] * 3
+    assert [word in model for word in ("zzq", "<unk>", "")] == [False] * 3
+
+
+def test_without_a_start_a_sentence_may_begin_anywhere(model):
+    assert model.score("on the mat", bos=False) > model.score("on the mat")
+    state = kenlm.State()
+    model.BeginSentenceWrite(state)
+    model.NullContextWrite(state)
+    assert model.BaseScore(state, "on", state) == model.score("on", bos=False, eos=False)
+    assert model.score("<s> the cat", bos=False) == pytest.approx(model.score("the cat") - 99)
+
+
+def test_states_are_values(model):
+    start, one, other = kenlm.State(), kenlm.State(), kenlm.State()
+    model.BeginSentenceWrite(start)
+    model.BaseScore(start, "the", one)
+    model.BaseScore(start, "the", other)
+    assert len({one, other, start}) == 2
+    kept = [copy.copy(one), copy.deepcopy(one)]
+    expected = model.BaseScore(one, "cat", one)
+    assert one != other
+    assert [model.BaseScore(state, "cat", other) for state in kept] == [expected] * 2
+
+
+def test_a_model_pickles_by_path(model):
+    assert len(data := pickle.dumps(model)) < 1000
+    assert pickle.loads(data).score("the cat") == model.score("the cat")

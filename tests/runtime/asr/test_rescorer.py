@@ -1,0 +1,174 @@
+import random
+from itertools import islice, repeat
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lmtool.runtime.asr import Hypothesis, Rescorer, Utterance, Weights, features, read_hotwords
+from lmtool.runtime.asr.error_rates import Tally
+from lmtool.runtime.asr.nbest import LOWEST_SCORE
+from lmtool.runtime.errors import InputError
+
+WORDS = ["the", "cat", "sat", "on", "mat", "zzq", "我们"]
+
+
+def utterance(*pairs, reference=None, context=None):
+    return Utterance("u", [Hypothesis(*pair) for pair in pairs], reference, context)
+
+
+def noisy_lists(count, seed, scale=1.0):
+    """Lists whose scores are noise around a small preference for the reference."""
+    source = random.Random(seed)
+    for _ in range(count):
+        said = source.choice(["the cat", "a dog"]) + source.choice(
+            [" went to london", " said nothing"]
+        )
+        pairs = [(said, source.gauss(1, 1) * scale)]
+        for _ in range(4):
+            words = said.split()
+            words[source.randrange(len(words))] = source.choice([*WORDS, ""])
+            pairs.append((" ".join(words), source.gauss(0, 1) * scale))
+        yield utterance(*pairs, reference=said)
+
+
+def report(rescorer, utterances):
+    tally = Tally()
+    for ranking in rescorer.rerank(utterances):
+        tally.add(ranking.utterance, ranking.winner)
+    return tally.report(rescorer.weights)
+
+
+texts = st.lists(st.sampled_from(WORDS), max_size=5).map(" ".join)
+
+
+@given(st.lists(st.lists(st.tuples(texts, st.floats(-50, 50)), max_size=4), max_size=5))
+def test_a_total_is_the_documented_sum_whatever_the_batch(lm, lists):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(features, "UTTERANCES_AT_ONCE", 2)
+        rankings = list(Rescorer(lm, Weights(0.5, 2, 3)).rerank(utterance(*p) for p in lists))
+    for pairs, ranking in zip(lists, rankings, strict=True):
+        expected = [
+            score
+            + 0.5 * lm.score(text)
+            + 2 * len(text.replace("我们", "我 们").split())
+            - 3 * sum(token.oov for token in lm.token_scores(text))
+            for text, score in pairs
+        ]
+        assert ranking.totals == pytest.approx(expected, abs=1e-3)
+        assert sorted(ranking.order) == list(range(len(pairs)))
+        assert ranking.order[:1] == [ranking.winner][: len(pairs)]
+
+
+def test_first_words_empty_texts_and_capitals_are_all_scored_in_place(any_lm):
+    texts = ["the cat sat", "a cat sat", "", "THE CAT SAT", "我 cat sat"]
+    (ranking,) = Rescorer(any_lm, Weights(1)).rerank([utterance(*zip(texts, repeat(0)))])
+    assert ranking.log_probs == pytest.approx([any_lm.score(text) for text in texts], abs=1e-3)
+    assert ranking.log_probs[0] == ranking.log_probs[3] != ranking.log_probs[1]
+    assert ranking.order.index(3) == ranking.order.index(0) + 1
+
+
+@pytest.mark.parametrize("pairs", [[("the cat " * 50, 0)] * 10, []])
+def test_an_endless_stream_is_answered(lm, pairs):
+    rankings = Rescorer(lm, Weights(1)).rerank(repeat(utterance(*pairs)))
+    assert [len(ranking.totals) for ranking in islice(rankings, 3)] == [len(pairs)] * 3
+
+
+def test_context_is_carried_across_batches_until_an_utterance_brings_its_own(lm, monkeypatch):
+    monkeypatch.setattr(features, "UTTERANCES_AT_ONCE", 2)
+    said = ("the cat", 0)
+    lists = [utterance(("i", -1), ("a dog", 0)), utterance(), utterance(said), utterance(said)]
+    lists += [utterance(said, context="anna said"), utterance(said, context="")]
+    for carry, contexts in [
+        (True, ["a dog\n", "a dog\nthe cat\n", "anna said", ""]),
+        (False, ["", "", "anna said", ""]),
+    ]:
+        rankings = list(Rescorer(lm, Weights(1), carry=carry).rerank(lists))[2:]
+        expected = [lm.score("the cat", context=context) for context in contexts]
+        assert [ranking.log_probs[0] for ranking in rankings] == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("kind", "hotword", "wanted", "other"),
+    [
+        ("asr", "Siobhan Nguyen", "SIOBHAN NGUYEN SAID NOTHING", "MY FRIEND SAID NOTHING"),
+        ("subword", "Siobhan", "Siobhan's cat sat", "Anna's cat sat"),
+        ("chinese", "李堃", "李堃今天去银行", "老师今天去银行"),
+    ],
+)
+def test_a_hotword_wins_where_its_bonus_alone_would_not(workshop, kind, hotword, wanted, other):
+    lm, weights = workshop.model(kind), Weights(0.1, 0, 1)
+    assert Rescorer(lm, weights).best([(other, 0), (wanted, weights.hotword_bonus)]) == other
+    boosted = Rescorer(lm, weights, hotwords=["zebra", hotword])
+    assert boosted.best([(other, 0), (wanted, 0)]) == wanted
+    assert boosted.best([(other, 0), (wanted, -30)]) == other
+
+
+def test_hotwords_match_whole_words_once(lm):
+    rescorer = Rescorer(lm, Weights(0, hotword_bonus=1), hotwords=["Ann", "ann lee", "Lee", "Don"])
+    counts = {"anna don't": 0, "Ann, Lee.": 1, "lee ann": 2, "找ANN": 1}
+    (ranking,) = rescorer.rerank([utterance(*zip(counts, repeat(0)))])
+    assert ranking.totals == list(counts.values())
+
+
+def test_hotword_files(tmp_path):
+    (path := tmp_path / "names.txt").write_bytes("\ufeffAnn Lee \r\n\r\n李堃\r\nRoute 66".encode())
+    assert read_hotwords(path) == ["Ann Lee", "李堃", "Route 66"]
+    for line in "Ann :2.5", "Ann\t20", "---":
+        path.write_text(f"Lee\n{line}\n")
+        with pytest.raises(InputError, match=r"names\.txt, line 2"):
+            read_hotwords(path)
+
+
+def test_tuning_lowers_errors_on_other_lists_at_any_scale_of_scores(lm):
+    found = {}
+    for scale in 1, 1000:
+        rescorer = Rescorer(lm, Weights(0))
+        padded = utterance(("a", 0), ("b", -1e9), ("c", LOWEST_SCORE), reference="a")
+        found[scale] = rescorer.tune([*noisy_lists(150, 0, scale), padded, utterance(("a", 0))])
+        result = report(rescorer, noisy_lists(150, 1, scale))
+        assert result.oracle <= result.rescored < result.first_pass / 3
+        assert 0 < result.gain_interval[0] < result.first_pass - result.rescored
+        assert result.first_pass - result.rescored < result.gain_interval[1]
+    assert found[1000].lm_weight == pytest.approx(1000 * found[1].lm_weight, rel=0.1)
+
+
+def test_tuning_leaves_a_model_that_only_misleads_unused(lm):
+    lists = [
+        utterance(("mat the", n / 20), ("the cat", 0), reference="mat the") for n in range(1, 40)
+    ]
+    rescorer = Rescorer(lm, Weights(1))
+    assert rescorer.tune(lists) == Weights(0)
+
+
+def test_tuning_keeps_the_weights_that_are_not_free(lm):
+    weights = Rescorer(lm, Weights(0, 0.12345)).tune(noisy_lists(50, 0), ["lm_weight"])
+    assert weights.lm_weight > 0
+    assert (weights.length_bonus, weights.unknown_penalty) == (0.12345, 0)
+
+
+@pytest.mark.parametrize(("reference", "message"), [(None, "no references"), ("a", "nothing to")])
+def test_lists_that_cannot_be_tuned_on_are_refused(lm, reference, message):
+    lists = [utterance(("b", 0), ("c", 1), reference=reference), utterance(reference=reference)]
+    with pytest.raises(InputError, match=message):
+        Rescorer(lm, Weights(0)).tune(lists)
+
+
+def test_errors_count_each_han_character_and_each_other_word():
+    tally = Tally()
+    mixed = [("打开 why 吧", 0), ("打 开ＷＩＦＩ", -1), ("打开 wifi 吧", -2)]
+    tally.add(utterance(*mixed, reference="打开WiFi吧"), 1)  # errors: 1, 1, 0
+    tally.add(utterance(("a b c", -1), ("x", 0), reference="A B C"), 0)  # 0, 3
+    tally.add(utterance(reference="lost"), 0)  # 1
+    tally.add(utterance(("noise", 0), reference=""), 0)  # 1
+    tally.add(utterance(("a", 0), ("a", -1)), 1)
+    found = tally.report(Weights(0))
+    assert (found.first_pass, found.rescored, found.oracle) == (600 / 8, 300 / 8, 200 / 8)
+    assert (found.changed, found.utterances, found.references, found.words) == (2, 5, 4, 8)
+
+
+def test_the_interval_is_as_wide_as_theory_says():
+    tally = Tally()
+    for number in range(2500):
+        tally.add(utterance(("b", 0), ("a", -1), reference="a"), number % 2)
+    assert tally.report(Weights(0)).gain_interval == pytest.approx((48.04, 51.96), abs=0.2)
