@@ -20,6 +20,14 @@ class Buffer:
     owner: object
 
 
+def run_options(capture: int) -> Any:
+    """Return quiet options that name the capture to make or to replay."""
+    options = onnxruntime.RunOptions()
+    options.log_severity_level = 4
+    options.add_run_config_entry("gpu_graph_id", str(capture))
+    return options
+
+
 class Device:
     """ONNX Runtime's CPU provider, on which the engine gives the numbers that a GPU should."""
 

@@ -17,12 +17,15 @@ from numpy.typing import DTypeLike, NDArray
 
 from ...errors import DeviceError
 from ..onnx_runtime import onnxruntime, session_options
-from .device import Buffer, Device
+from .device import Buffer, Device, run_options
 from .requirements import PROVIDER
 
 # ONNX Runtime captures every graph again for each thread, and keeps the captures for good. So
 # only the first few threads run graphs themselves, and the rest hand theirs to one helper.
 DIRECT_THREADS = 4
+# A capture fails if it allocates, and the two runs that ONNX Runtime makes first do not always
+# leave its arena large enough. So some more go before them.
+REHEARSALS, UNCAPTURED = 3, -1
 HOST_TO_DEVICE, ALLOCATION_FAILED = 1, 2
 ERRORS_ONLY = 3
 OUT_OF_MEMORY = re.compile("out of memory|failed to allocate|alloc_failed|available memory", re.I)
@@ -81,11 +84,18 @@ class Gpu(Device):
         self._check_process()
         if not hasattr(self._thread, "direct"):
             self._thread.direct = next(self._threads) < DIRECT_THREADS
-        run = session.run_with_iobinding
         if self._thread.direct:
-            self._guarded(run, binding, options)
+            self._guarded(self._replay, session, binding, options)
         else:
-            self._helper.submit(self._guarded, run, binding, options).result()
+            self._helper.submit(self._guarded, self._replay, session, binding, options).result()
+
+    def _replay(self, session: Any, binding: Any, options: Any) -> None:
+        rehearsed = vars(self._thread).setdefault("rehearsed", set())
+        if binding not in rehearsed:
+            for _ in range(REHEARSALS):
+                session.run_with_iobinding(binding, run_options(UNCAPTURED))
+            rehearsed.add(binding)
+        session.run_with_iobinding(binding, options)
 
     def _buffer(self, rows: int, size: int) -> Buffer:
         memory = self._allocate(self._cuda.cudaMalloc, self._cuda.cudaFree, size)

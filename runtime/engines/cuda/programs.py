@@ -1,6 +1,6 @@
 """The graphs that the engine replays, each put together from a `Plan`.
 
-A graph's first call runs it three times, so no graph may write what it reads: a state in a pool
+A graph's first call runs it several times, so no graph may write what it reads: a state in a pool
 always moves to another slot.
 """
 

@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...model_file import ModelFile
-from ..onnx_runtime import onnxruntime
-from .device import Buffer, Device
+from .device import Buffer, Device, run_options
 from .network import ONES, ONES_WIDTH, Network
 from .programs import PICKS, POOL, POOL_AFTER, ROWS, SLOTS, TABLE, Builder, Plan, Program
 
@@ -63,9 +62,7 @@ class Replay:
                     self.arrays[name] = device.shared(shape, dtype)
                     address = self.arrays[name].ctypes.data
                 bind(name, device.kind, device.index, dtype, shape, address)
-        self._options = onnxruntime.RunOptions()
-        self._options.log_severity_level = 4
-        self._options.add_run_config_entry("gpu_graph_id", str(number))
+        self._options = run_options(number)
 
     def run(self) -> None:
         """Run on whatever the inputs hold."""
