@@ -1,5 +1,7 @@
 """The words that errors and lengths are counted in, whatever the model's own tokens are."""
 
+import unicodedata
+
 from ..text.characters import HAN, compiled, fold_apostrophes, fold_width
 
 
@@ -8,4 +10,5 @@ def split_words(text: str) -> list[str]:
     text = text.lower()
     if text.isascii():
         return text.split()
-    return compiled(rf"[{HAN}]|[^\s{HAN}]+").findall(fold_apostrophes(fold_width(text)))
+    text = unicodedata.normalize("NFC", fold_apostrophes(fold_width(text)))
+    return compiled(rf"[{HAN}]|[^\s{HAN}]+").findall(text)

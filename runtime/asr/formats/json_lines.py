@@ -12,7 +12,8 @@ def read_json_lines(path: Path, encoding: str) -> Iterator[Utterance]:
     for place, line in numbered_lines(path, encoding):
         if not line.lstrip().startswith(("{", "[")):
             raise place.error(
-                "expected a JSON object. For Kaldi's or ESPnet's lists, give their folder."
+                f"expected a JSON object, but found {line!r:.40}. NeMo's lists need tabs; "
+                "for Kaldi's or ESPnet's, give their folder."
             )
         record = place.json_record(line)
         name, entries = record.get("id", place.line), record.pop("hyps", None)

@@ -158,7 +158,7 @@ def test_errors_count_each_han_character_and_each_other_word():
     tally = Tally()
     mixed = [("打开 why 吧", 0), ("打 开ＷＩＦＩ", -1), ("打开 wifi 吧", -2)]
     tally.add(utterance(*mixed, reference="打开WiFi吧"), 1)  # errors: 1, 1, 0
-    tally.add(utterance(("a b c", -1), ("x", 0), reference="A B C"), 0)  # 0, 3
+    tally.add(utterance(("a’s e\u0301 c", -1), ("x", 0), reference="A'S É C"), 0)  # 0, 3
     tally.add(utterance(reference="lost"), 0)  # 1
     tally.add(utterance(("noise", 0), reference=""), 0)  # 1
     tally.add(utterance(("a", 0), ("a", -1)), 1)
