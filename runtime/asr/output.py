@@ -1,14 +1,12 @@
 """Writing rankings: as reranked lists, as the best transcripts, or as costs for Kaldi."""
 
 import json
-import mmap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryFile
-from typing import Literal, cast
+from typing import Literal
 
-from ..atomic import write_atomically
+from ..atomic import replacing
 from ..errors import InputError
 from .rescorer import Ranking
 
@@ -61,11 +59,5 @@ def writing(path: Path) -> Iterator[Callable[[str], object]]:
     if path.suffix in (".gz", ".xz", ".bz2", ".zst"):
         raise InputError(f"--out writes plain text. Leave {path.suffix} off {path}.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryFile(dir=path.parent) as spool:
-        yield lambda line: spool.write(f"{line}\n".encode(errors="backslashreplace"))
-        spool.flush()
-        if not spool.tell():  # An empty file cannot be mapped.
-            write_atomically(path, b"")
-            return
-        with mmap.mmap(spool.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            write_atomically(path, cast(bytes, data))
+    with replacing(path) as file:
+        yield lambda line: file.write(f"{line}\n".encode(errors="backslashreplace"))
