@@ -34,8 +34,9 @@ class PinyinField:
         ime = self._ime
         turn = {"next": 1, "=": 1, "previous": -1, "-": -1}.get(key, 0)
         if not (ime.preedit and turn):
+            keys = ime.preedit
             self._edit(key)
-            self._page = 0
+            self._page *= ime.preedit == keys
         elif self._page + turn >= 0 and ime.candidates(PAGE, self._page + turn):
             self._page += turn
         self.preedit = " ".join(ime.segments)

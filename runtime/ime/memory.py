@@ -77,16 +77,20 @@ class UserMemory:
         self._refresh()
         kept = [entry for entry in self._entries.values() if not entry.mentions(word)]
         found = len(kept) < len(self._entries)
-        self._replace(kept)
-        if found or self._unsaved:
-            self._save()
+        self._keep(kept)
         return found
 
     def clear(self) -> None:
         """Forget everything."""
         self._refresh()
-        self._replace([])
-        self._save()
+        self._keep([])
+
+    def _keep(self, entries: list[Entry]) -> None:
+        if len(entries) < len(self._entries) or self._unsaved:
+            self._replace(entries)
+            self._save()
+        if self._file:
+            self._file.remove_leftovers()
 
     def _count(self, entries: list[Entry]) -> None:
         for entry in entries:

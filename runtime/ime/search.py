@@ -60,7 +60,7 @@ class Search:
         spelled = self.speller.edges(self.keys)
         edges = [edge for edge in spelled if self.beam(end - edge.length).conversions]
         if not edges and (edges := [edge for edge in spelled if edge.length == 1]):
-            # The key abandons a syllable, which then counts as it stands: `zhon` in `zhonwen`.
+            # The key abandons a syllable, which then counts as it stands: `zho` in `zhowen`.
             self.columns[-1].abandoned, self.columns[-1].beam = True, None
         column = Column(edges)
         if edges:

@@ -55,8 +55,7 @@ class Speller:
                 shift = len(_initial(syllable)) - len(_initial(typed))
                 for length in range(1, len(typed)):
                     part, meant = typed[:length], syllable[: max(1, length + shift)]
-                    slip = 0.0 if syllable.startswith(part) else cost
-                    meant = meant if slip else part
+                    meant, slip = (part, 0.0) if syllable.startswith(part) else (meant, cost)
                     add(part, Kind.UNFINISHED, meant, UNFINISHED_COST + slip)
                     if part in INITIALS:
                         add(part, Kind.INITIAL, meant, INITIAL_COST * length + slip)
@@ -121,6 +120,8 @@ def _spellings(syllable: str, swaps: dict[str, list[str]]) -> Iterator[tuple[str
     finals = dict.fromkeys(swaps.get(final, ()), FUZZY_COST) | {final: 0.0}
     if final == "ve":
         finals["ue"] = 0.0
+    elif final.endswith("ong"):
+        finals[final[:-1]] = UNFINISHED_COST  # so that one g serves in `zhonguo`
     elif initial in ("j", "q", "x", "y") and final.startswith("u"):
         finals["v" + final[1:]] = 0.0
     for start, slip in (dict.fromkeys(swaps.get(initial, ()), FUZZY_COST) | {initial: 0.0}).items():

@@ -1,5 +1,6 @@
 """The user's file, and the entries that it holds. docs/input-methods.md gives the format."""
 
+import glob
 import json
 from os import PathLike
 from pathlib import Path
@@ -84,6 +85,12 @@ class UserFile:
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_atomically(self._path, text.encode(), mode=0o600)
         self._seen = self._stamp()
+
+    def remove_leftovers(self) -> None:
+        """Delete what a crash in mid-save left behind, which may hold a word to be forgotten."""
+        path = self._path.resolve()
+        for leftover in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
+            leftover.unlink(missing_ok=True)
 
     def _stamp(self) -> tuple[int, int, int] | None:
         try:

@@ -8,15 +8,15 @@ class Weights:
     """Scores and costs are in nats, on the scale of the model's own log-probability."""
 
     # A word of the dictionary scores word × ln P(word) − character × Σ ln P(character) − split.
-    word: float = 0.4
+    word: float = 0.55
     character: float = 0.3
-    split: float = 0.0
+    split: float = 2.0
     reading: float = 1.0  # × ln P(syllable | character), for a character that stands alone
 
-    beam: int = 12  # conversions kept at each key
-    margin: float = 8.0  # none is kept that is this far behind the best
-    prospect: float = 0.7  # × what a word under way may yet gain, for these two limits only
-    history: int = 4  # of those that end in this many same characters, one is kept
+    beam: int = 24  # conversions kept at each key
+    margin: float = 10.0  # none is kept that is this far behind the best
+    prospect: float = 0.35  # × what a word under way may yet gain, for these two limits only
+    history: int = 3  # of those that end in this many same characters, one is kept
 
     learned: float = -10.0  # the least that a word scores once the user has chosen it
     learned_character: float = -13.0

@@ -64,8 +64,13 @@ class Parts:
         self.roles = [Role.OTHER] * FIRST_WORD + list(map(self._role, tokens))
         self.texts = [token.removeprefix(MARKER).lower() for token in vocabulary.tokens]
 
-    def spelling(self, token: int) -> str:
-        return self._settings.show(self._vocabulary.spelling(token)).removeprefix(MARKER)
+    def spell(self, tokens: Iterable[int]) -> str:
+        """Return the usual spelling of the word that `tokens` make."""
+        first, *others = (self._vocabulary.spelling(t).removeprefix(MARKER) for t in tokens)
+        rest = "".join(others)
+        if first == "I" and rest[:1].islower() and self._settings.case == "fold":
+            first = "i"  # The piece has its capital from the word "I".
+        return self._settings.show(first + rest)
 
     @cached_property
     def firsts(self) -> Index:
@@ -84,7 +89,7 @@ class Parts:
     def is_upper_case(self) -> bool:
         """Whether all words are written in capitals, as in some recognisers' text."""
         common = range(FIRST_WORD, min(len(self.roles), 200))
-        return "".join(map(self.spelling, common)).isupper()
+        return bool(common) and self.spell(common).isupper()
 
     def _index(self, *roles: Role) -> Index:
         return Index(self.texts, (token for token, role in enumerate(self.roles) if role in roles))

@@ -101,7 +101,7 @@ class Predictor:
         parts = self._parts
         found: dict[str, float] = {}
         for log_prob, tokens, _, _ in words:
-            text = "".join(map(parts.spelling, tokens))
+            text = parts.spell(tokens)
             if prefix:
                 text = follow_case(text.lower() if parts.is_upper_case else text, prefix)
             elif is_first and self._capitalizes and text.islower():

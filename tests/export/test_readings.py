@@ -1,0 +1,57 @@
+import json
+
+import pytest
+
+from lmtool.export.assets import write_assets
+from lmtool.export.readings import LEAST_LEXICON_BYTES, pinyin_sections
+from lmtool.train.run_folder import RunFolder
+
+
+@pytest.fixture(scope="module")
+def file(workshop):
+    return workshop.model("chinese").file
+
+
+def test_an_english_model_has_no_readings(lm):
+    assert "readings" not in lm.file and "lexicon" not in lm.file
+
+
+def test_readings_are_weighted_by_use(file):
+    shares = {
+        character: dict(pairs) for character, pairs in file.json("readings")["shares"].items()
+    }
+    assert shares["行"]["xing"] > shares["行"]["hang"] > 0.05
+    assert shares["有"]["wei"] < 0.001
+    for own in shares.values():
+        assert sum(own.values()) == pytest.approx(1, abs=0.02)
+
+
+def test_syllables_are_spelled_as_they_are_typed(file):
+    syllables = file.json("readings")["syllables"]
+    assert "绿" in syllables["lv"] and "略" in syllables["lve"] and "嗯" in syllables["en"]
+    assert all(s.isascii() and set(s) & set("aeiouv") for s in syllables)
+    assert syllables["kun"].index("困") < syllables["kun"].index("堃")
+
+
+def test_the_lexicon_marks_unusual_readings_and_holds_known_characters_only(workshop, file):
+    pairs = "".join(words for length, _, words in file.json("lexicon") if length == 2)
+    assert "银行1" in pairs and "行走" in pairs
+    assert set(pairs) - set("123456789") <= set(workshop.model("chinese").vocabulary)
+
+
+def test_a_small_model_stays_small(file):
+    assert len(file.section("lexicon")) < LEAST_LEXICON_BYTES
+    assert len(file.section("readings")) < 200_000
+
+
+def test_a_budget_drops_the_rarest_words(workshop, monkeypatch, file):
+    monkeypatch.setattr("lmtool.export.readings.LEAST_LEXICON_BYTES", 100)
+    lexicon = pinyin_sections(RunFolder(workshop.run("chinese")).corpus, 0)["lexicon"]
+    assert 80 < sum(len(words.encode()) for _, _, words in lexicon) <= 100
+    assert max(group[1] for group in lexicon) == max(group[1] for group in file.json("lexicon"))
+
+
+def test_assets_hold_both_sections(workshop, file, tmp_path):
+    write_assets(workshop.file("chinese"), tmp_path)
+    for name in "readings", "lexicon":
+        assert json.loads((tmp_path / f"{name}.json").read_bytes()) == file.json(name)

@@ -1,0 +1,102 @@
+import errno
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from lmtool.runtime.errors import InputError
+from lmtool.runtime.ime import Completer, PinyinInput, UserMemory
+from lmtool.runtime.ime.user_file import Entry
+
+# Written by the first release. Every later one must read it, so never regenerate it.
+VERSION_1 = Path(__file__).with_name("user-v1.json").read_text("utf-8")
+
+
+@pytest.fixture
+def path(tmp_path):
+    path = tmp_path / "user.json"
+    path.write_text(VERSION_1, "utf-8")
+    return path
+
+
+def test_a_version_1_file_gives_its_results(path, chinese, lm, offered):
+    ime = PinyinInput(chinese, user_file=path)
+    assert offered(ime, "likun", 2) == ["李堃", "李琨"]
+    assert ime.convert("zenghang") == ["曾行"]
+    assert Completer(lm, path).complete("Anna met ", 1)[0].text == "Zygmunt"
+
+
+def test_a_file_as_windows_saves_it_reads_the_same(path):
+    entries = UserMemory(path).entries()
+    path.write_text(VERSION_1.replace("], ", "],\n  "), "utf-8-sig", newline="\r\n")
+    assert UserMemory(path).entries() == entries
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (VERSION_1.replace('"version": 1', '"version": 2').encode(), "version 2, newer than the 1"),
+        (VERSION_1[:80].encode(), "damaged or not JSON"),
+        (VERSION_1.replace("zeng hang", "zeng").encode(), "damaged entry, number 3"),
+        (VERSION_1.replace(", 4,", ', "4",').encode(), "damaged entry, number 1"),
+        (VERSION_1.encode("utf-16"), "Save it as UTF-8"),
+        (b'{"name": "something else"}', "not an lmtool user file"),
+    ],
+)
+def test_a_file_that_cannot_be_read_is_refused_and_left_alone(path, data, message):
+    memory = UserMemory(path)
+    path.write_bytes(data)
+    with pytest.raises(InputError, match=message):
+        UserMemory(path)
+    with pytest.warns(UserWarning, match=message):
+        memory.learn([Entry("new")])
+    with pytest.raises(InputError, match=message):
+        memory.add([Entry("new")])
+    assert path.read_bytes() == data
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows has no permission bits")
+def test_only_its_owner_can_read_it(tmp_path):
+    path = tmp_path / "new" / "user.json"
+    UserMemory(path).add([Entry("word")])
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_two_programs_keep_each_others_words(path):
+    one, other = UserMemory(path), UserMemory(path)
+    one.learn([Entry("first")])
+    other.learn([Entry("second")])
+    assert [entry.text for entry in UserMemory(path).entries()[-2:]] == ["first", "second"]
+
+
+def test_a_full_disk_stops_neither_typing_nor_a_later_save(path, chinese, monkeypatch, pick):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    ime = PinyinInput(chinese, user_file=path)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", full)
+        with pytest.warns(UserWarning, match="not saved.*No space"):
+            pick(ime, "kun", "鲲")
+        with pytest.raises(OSError, match="No space"):
+            ime.forget("曾行")
+    assert list(path.parent.iterdir()) == [path]
+    assert path.read_text("utf-8") == VERSION_1
+    ime.forget("曾行")
+    texts = [entry.text for entry in UserMemory(path).entries()]
+    assert "鲲" in texts and "曾行" not in texts
+
+
+def test_a_crash_in_mid_save_leaves_the_old_file_and_no_lasting_copy(path):
+    code = (
+        "import os, sys; from lmtool.runtime.ime import UserMemory;"
+        "os.fsync = lambda descriptor: os._exit(9);"
+        "UserMemory(sys.argv[1]).forget('Zygmunt')"
+    )
+    assert subprocess.run([sys.executable, "-c", code, path], check=False).returncode == 9
+    assert path.read_text("utf-8") == VERSION_1
+    assert len(list(path.parent.iterdir())) == 2
+    UserMemory(path).clear()
+    assert list(path.parent.iterdir()) == [path]
