@@ -1,4 +1,4 @@
-"""The `readings` and `lexicon` sections of a Chinese model. See docs/input-methods.md."""
+"""The sections that a Chinese model needs for pinyin. docs/input-methods.md has the formats."""
 
 import math
 from collections import Counter, defaultdict
@@ -8,11 +8,13 @@ from lmtool.runtime.text.characters import han_runs
 from lmtool.train.corpus.corpus import Corpus
 
 from .dictionary import Word, character_readings, common_words
+from .pairs import pairs_section
 
 # A corpus that only quotes a few characters is not Chinese.
 LEAST_HAN_SHARE = 0.01
-# The lexicon's bytes for each parameter of the network, and the least that it gets.
-LEXICON_SHARE, LEAST_LEXICON_BYTES = 0.15, 20_000
+# What the lexicon and the pairs may take together, and the most of that which goes to the pairs.
+BYTES_PER_PARAMETER, LEAST_BYTES = 0.14, 20_000
+PAIRS_SHARE = 0.4
 WORDS_FOR_READINGS = 30_000
 RARE_READING = 0.0005
 # No dictionary counts these: common ways to read a character that stands alone as a word.
@@ -42,16 +44,20 @@ def pinyin_sections(corpus: Corpus, parameters: int) -> dict[str, object]:
                 characters[character] += count
     if characters.total() < LEAST_HAN_SHARE * len(corpus.train):
         return {}
-    budget = max(LEAST_LEXICON_BYTES, int(LEXICON_SHARE * parameters))
+    budget = max(LEAST_BYTES, int(BYTES_PER_PARAMETER * parameters))
+    commonest = [character for character, _ in characters.most_common()]
+    pairs = pairs_section(corpus, commonest, int(PAIRS_SHARE * budget))
+    budget -= sum(len(text.encode()) for text in pairs.values())
     words = common_words(max(WORDS_FOR_READINGS, budget // 6), characters)
     shares = _shares(words, characters)
     known = set(shares).issuperset
     return {
         "readings": {
             "syllables": _syllables(words, shares),
-            "shares": {character: pairs for character, pairs in shares.items() if len(pairs) > 1},
+            "shares": {character: own for character, own in shares.items() if len(own) > 1},
         },
         "lexicon": _lexicon((word for word in words if known(word.text)), shares, budget),
+        "pairs": pairs,
     }
 
 

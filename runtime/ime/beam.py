@@ -59,6 +59,8 @@ class Beam:
                     columns = lexicon.units[first:last] - low
                     row[columns] = np.maximum(row[columns], word_scores[first:last] + before)
         gains += tables.model.log_probs([c.cursor for c in self.conversions], low, high)
+        unseen = tables.pairs.unseen([c.text for c in self.conversions], low, high)
+        gains -= unseen * np.float32(tables.weights.unseen_pair)
         gains += np.array([[conversion.score] for conversion in self.conversions], np.float32)
         return gains
 

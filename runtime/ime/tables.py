@@ -6,6 +6,7 @@ from ..errors import ModelError
 from ..model import LanguageModel
 from .characters import character_model, han_tokens
 from .lexicon import Lexicon
+from .pairs import Pairs
 from .readings import Readings
 from .weights import Weights
 
@@ -23,6 +24,7 @@ class Tables:
         self.known = frozenset("".join(text for text, _ in tokens))
         self.readings = Readings(lm.file.json("readings"), self.known)
         self.lexicon = Lexicon(lm.file.json("lexicon"), self.readings)
+        self.pairs = Pairs(lm.file.json("pairs"), self.readings.characters)
         self.word_scores = self.lexicon.scores(weights)
         prospects = self.lexicon.prospects(self.word_scores)
         self.prospects = {letter: weights.prospect * gains for letter, gains in prospects.items()}

@@ -12,6 +12,7 @@ class Weights:
     character: float = 0.3
     split: float = 2.0
     reading: float = 1.0  # × ln P(syllable | character), for a character that stands alone
+    unseen_pair: float = 1.5  # the cost of two characters that the training text never joined
 
     beam: int = 24  # conversions kept at each key
     margin: float = 10.0  # none is kept that is this far behind the best

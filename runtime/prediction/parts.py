@@ -4,7 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -62,9 +62,10 @@ class Parts:
         self._in_characters = self.in_pieces or not any(len(t) > 1 and has_han(t) for t in tokens)
         self._splits_negation = "'t" in vocabulary.ids or "'T" in vocabulary.ids
         self.roles = [Role.OTHER] * FIRST_WORD + list(map(self._role, tokens))
+        self.spell = lru_cache(maxsize=4096)(self._spell)
         self.texts = [token.removeprefix(MARKER).lower() for token in vocabulary.tokens]
 
-    def spell(self, tokens: Iterable[int]) -> str:
+    def _spell(self, tokens: tuple[int, ...]) -> str:
         """Return the usual spelling of the word that `tokens` make."""
         first, *others = (self._vocabulary.spelling(t).removeprefix(MARKER) for t in tokens)
         rest = "".join(others)
@@ -88,7 +89,7 @@ class Parts:
     @cached_property
     def is_upper_case(self) -> bool:
         """Whether all words are written in capitals, as in some recognisers' text."""
-        common = range(FIRST_WORD, min(len(self.roles), 200))
+        common = tuple(range(FIRST_WORD, min(len(self.roles), 200)))
         return bool(common) and self.spell(common).isupper()
 
     def _index(self, *roles: Role) -> Index:

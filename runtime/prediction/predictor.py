@@ -8,6 +8,7 @@ import numpy as np
 from ..encoder import Encoder
 from ..engines.interface import Floats
 from ..errors import InputError
+from ..sampling import likeliest
 from ..scorer import Scorer
 from ..state import State
 from ..text.characters import has_han
@@ -18,8 +19,9 @@ from .parts import Parts, Role
 from .typed import LONGEST_WORD, follow_case, split_at_cursor
 
 CONTEXT_CHARACTERS = 256
-# Punctuation is often among the likeliest tokens, and is never offered.
-SPARE_TOKENS = 5
+COMMON_TOKENS = 50
+# More than this many are spread over all bands of the softmax, so scoring them apart saves nothing.
+FEW_TOKENS = 8
 
 
 class Candidate(NamedTuple):
@@ -36,6 +38,8 @@ class Predictor:
         self._scorer, self._tokenizer = scorer, encoder.tokenizer
         self._parts = Parts(encoder.vocabulary, encoder.tokenizer.settings)
         self._reader = ContextReader(scorer, encoder, CONTEXT_CHARACTERS)
+        # Punctuation and `</s>` are often among the likeliest tokens, and are never offered.
+        self._spare = min(4, self._parts.roles[END:COMMON_TOKENS].count(Role.OTHER))
         usual_case = encoder.tokenizer.settings.shown_case == "usual"
         self._capitalizes = encoder.vocabulary.capitalized and usual_case
 
@@ -72,7 +76,7 @@ class Predictor:
 
     def _likeliest(self, values: Floats, count: int) -> list[tuple[float, int]]:
         """Return the log-probabilities and ids of the likeliest tokens that begin a word."""
-        roles, asked = self._parts.roles, count + SPARE_TOKENS
+        roles, asked = self._parts.roles, count + self._spare
         while True:
             log_probs, ids = self._scorer.engine.top(values, min(asked, len(roles) - END))
             pairs = zip(log_probs[0].tolist(), ids[0].tolist(), strict=True)
@@ -92,8 +96,11 @@ class Predictor:
                 ids = np.concatenate([ids, index.exactly(typed.rpartition("'")[0])])
         if not len(ids):
             return []
-        log_probs = self._scorer.engine.score(values, np.zeros(len(ids), np.int64), ids)
-        best = (-log_probs).argsort()[:count]
+        if len(ids) <= FEW_TOKENS:
+            log_probs = self._scorer.engine.score(values, np.zeros(len(ids), np.int64), ids)
+        else:
+            log_probs = self._scorer.engine.log_probs(values)[0].take(ids)
+        best = likeliest(log_probs[None], min(count, len(ids)))[0]
         return list(zip(log_probs[best].tolist(), ids[best].tolist(), strict=True))
 
     def _write(self, words: list[Path], prefix: str, is_first: bool) -> list[Candidate]:

@@ -3,7 +3,8 @@ import json
 import pytest
 
 from lmtool.export.assets import write_assets
-from lmtool.export.readings import LEAST_LEXICON_BYTES, pinyin_sections
+from lmtool.export.readings import LEAST_BYTES, pinyin_sections
+from lmtool.runtime.ime.pairs import Pairs
 from lmtool.train.run_folder import RunFolder
 
 
@@ -39,19 +40,30 @@ def test_the_lexicon_marks_unusual_readings_and_holds_known_characters_only(work
     assert set(pairs) - set("123456789") <= set(workshop.model("chinese").vocabulary)
 
 
+@pytest.mark.parametrize("kind", ["chinese", "chinese-words"])
+def test_pairs_are_the_neighbours_of_the_training_text(workshop, kind):
+    pairs = Pairs(workshop.model(kind).file.json("pairs"), "银行去龘")
+    assert (~pairs.unseen(["他去", "银", "", "龘"], 0, 4)).tolist() == [
+        [True, False, False, False],
+        [False, True, False, False],
+        [False] * 4,
+        [False] * 4,
+    ]
+
+
 def test_a_small_model_stays_small(file):
-    assert len(file.section("lexicon")) < LEAST_LEXICON_BYTES
+    assert len(file.section("lexicon")) < LEAST_BYTES
     assert len(file.section("readings")) < 200_000
 
 
 def test_a_budget_drops_the_rarest_words(workshop, monkeypatch, file):
-    monkeypatch.setattr("lmtool.export.readings.LEAST_LEXICON_BYTES", 100)
+    monkeypatch.setattr("lmtool.export.readings.LEAST_BYTES", 100)
     lexicon = pinyin_sections(RunFolder(workshop.run("chinese")).corpus, 0)["lexicon"]
-    assert 80 < sum(len(words.encode()) for _, _, words in lexicon) <= 100
+    assert 40 < sum(len(words.encode()) for _, _, words in lexicon) <= 100
     assert max(group[1] for group in lexicon) == max(group[1] for group in file.json("lexicon"))
 
 
-def test_assets_hold_both_sections(workshop, file, tmp_path):
+def test_assets_hold_the_sections(workshop, file, tmp_path):
     write_assets(workshop.file("chinese"), tmp_path)
-    for name in "readings", "lexicon":
+    for name in "readings", "lexicon", "pairs":
         assert json.loads((tmp_path / f"{name}.json").read_bytes()) == file.json(name)
