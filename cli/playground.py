@@ -26,8 +26,8 @@ NAMED_KEYS: dict[str, str] = {
     **dict.fromkeys([Keys.Right, Keys.Down, Keys.PageDown], "next"),
     **dict.fromkeys([Keys.Left, Keys.Up, Keys.PageUp], "previous"),
 }
-PINYIN_HELP = "Space or 1-7 chooses, - and = turn the page, Enter keeps the letters, Ctrl-D ends."
-WORD_HELP = "Tab takes a word, the arrows select, Ctrl-D ends."
+PINYIN_HELP = "Space or 1-7: choose. - and =: page. Enter: as typed. Ctrl-D: end."
+WORD_HELP = "Tab: take the word. Arrows: select. Ctrl-D: end."
 
 
 def play(lm: LanguageModel, pinyin: bool | None, fuzzy: str, user_file: Path | None) -> str:

@@ -1,5 +1,6 @@
 """The candidate list, in the order that input methods give it. Only what is read is computed."""
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import NamedTuple
@@ -43,6 +44,8 @@ class Candidates:
         search = self._search
         yield from self._first()
         best = search.best
+        if re.search("[A-Za-z]", best.text):  # It may not be pinyin at all.
+            yield PinyinCandidate(search.typed, search.typed, ("",) * len(search.typed))
         rivals = self._rivals(RIVALS + 2, RIVAL_MARGIN, closing=False)
         longer = (rival for rival in rivals if len(rival.text) > 1 and rival.text != best.text)
         yield from map(self._whole, islice(longer, RIVALS))
@@ -69,9 +72,8 @@ class Candidates:
 
     def _rivals(self, count: int, margin: float, *, closing: bool) -> Iterator[Conversion]:
         search, end = self._search, len(self._search.keys)
-        column = search.columns[end]
-        yield from (c for c in column.carried if c.score >= search.best.score - margin)
-        edges = search.edges(end) if closing else column.edges
+        yield from (c for c in search.columns[end].carried if c.score >= search.best.score - margin)
+        edges = search.edges(end) if closing else search.last_edges(end)
         for option in search.options(end, edges, count, margin):
             yield search.build(option, end)
 

@@ -45,7 +45,8 @@ class Completer:
             return self._lm.complete(text, k)
         modelled = self._lm.complete(text, k + SPARE)
         before, prefix = split_at_cursor(text)
-        pairs = self.memory.group(("after", _last_word(before)))
+        after = _last_word(before)
+        pairs = self.memory.group(("after", after))
         pair_uses = sum(entry.uses for entry in pairs)
         per_pair = PAIR_SHARE / (pair_uses + PAIR_PATIENCE)
         per_word = WORD_SHARE / (self.memory.word_uses + WORD_PATIENCE)
@@ -59,7 +60,6 @@ class Completer:
         for group in pairs, self.memory.group(("letter", typed[:1])):
             for entry in _most_used(group, typed, k + SPARE):
                 spellings.setdefault(_fold(entry.text), follow_case(entry.text, prefix))
-        after = _last_word(before)
         for word in spellings:
             alone = self.memory.get(Entry(word))
             paired = self.memory.get(Entry(word, after=after)) if after else None

@@ -33,10 +33,14 @@ class Lexicon:
         self._bisectable = self._keys.data
         self.units = (self._keys % self._width).astype(np.int32)
 
-        uses = np.bincount(units, counts.repeat(lengths), self._width) + 1.0
-        self.unit_log_probs = np.log(uses / uses.sum()).astype(np.float32)
         own = np.bincount(nodes, counts, len(self._keys))
-        own[1 : self._width + 1] += 1
+        uses = np.bincount(units, counts.repeat(lengths), self._width) - own[1 : self._width + 1]
+        # A character that stands alone is listed once, whichever way it is read.
+        _, characters = np.unique(readings.characters, return_inverse=True)
+        alone = np.bincount(characters, own[1 : self._width + 1])[characters]
+        own[1 : self._width + 1] = alone * np.exp(readings.log_shares) + 1
+        uses += own[1 : self._width + 1]
+        self.unit_log_probs = np.log(uses / uses.sum()).astype(np.float32)
         with np.errstate(divide="ignore"):
             # ln P(word), which is -inf for a node that only begins words.
             self.log_probs = np.log(own / own.sum()).astype(np.float32)

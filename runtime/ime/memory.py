@@ -51,7 +51,7 @@ class UserMemory:
         if entries := [entry for entry in entries if entry.is_valid()]:
             try:
                 self._refresh()
-            except InputError as error:
+            except (InputError, OSError) as error:
                 warnings.warn(f"Nothing is learned: {error}", stacklevel=3)
                 return
             self._count(entries)

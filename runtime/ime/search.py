@@ -96,8 +96,12 @@ class Search:
         edges, keys, following = self.columns[end].edges, self.keys[:end], self.keys[end : end + 1]
         if not following.isalpha() or self.columns[end].abandoned:
             # Keys that spell whole syllables mean those, however likely a longer one is.
-            return [edge for edge in edges if self.is_exact(edge, end)] or edges
+            return [edge for edge in edges if self.is_exact(edge, end)] or self.last_edges(end)
         return [edge for edge in edges if self.speller.may_precede(edge, keys, following)]
+
+    def last_edges(self, end: int) -> list[Edge]:
+        """Return all the syllables that may end the keys. There an initial counts as unfinished."""
+        return [edge for edge in self.columns[end].edges if edge.kind is not Kind.INITIAL]
 
     def is_spelled(self, end: int) -> bool:
         """Whether a whole syllable ends at a place, or no letter follows it."""
@@ -197,7 +201,7 @@ class Search:
         """A learned word has a least score of its own, however unlikely the model finds it."""
         weights, parent = self.tables.weights, self.beam(match.start).conversions[0]
         least = weights.learned if len(match.syllables) > 1 else weights.learned_character
-        score = parent.score + least + weights.lift * match.strength - match.cost
+        score = parent.score + least + weights.floor_lift * match.strength - match.cost
         return Option(score, score, parent.text + match.entry.text, parent, match)
 
     def _lift(self, options: Iterable[Option], matches: list[Match]) -> list[Option]:

@@ -43,7 +43,7 @@ class Entry(NamedTuple):
 
     def mentions(self, word: str) -> bool:
         """Whether it would bring `word` back. The learned characters of a name would."""
-        if self.pinyin:
+        if self.pinyin and not self.added:
             return self.text in word or (len(word) > 1 and word in self.text)
         return bool(word) and word.lower() in (self.text.lower(), self.after)
 

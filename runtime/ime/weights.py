@@ -12,13 +12,15 @@ class Weights:
     character: float = 0.3
     split: float = 2.0
     reading: float = 1.0  # × ln P(syllable | character), for a character that stands alone
-    unseen_pair: float = 1.5  # the cost of two characters that the training text never joined
+    unseen_pair: float = 2.0  # the cost of two characters that the training text never joined
 
     beam: int = 24  # conversions kept at each key
     margin: float = 10.0  # none is kept that is this far behind the best
     prospect: float = 0.35  # × what a word under way may yet gain, for these two limits only
     history: int = 3  # of those that end in this many same characters, one is kept
 
-    learned: float = -10.0  # the least that a word scores once the user has chosen it
-    learned_character: float = -13.0
-    lift: float = 1.0  # what it gains otherwise; both grow with each further choice
+    # However unlikely a learned word is, it scores at least learned + floor_lift × its strength.
+    learned: float = -18.0
+    learned_character: float = -20.0
+    floor_lift: float = 3.0
+    lift: float = 0.7  # × its strength, added to the score that it has anyway

@@ -30,6 +30,13 @@ def test_a_name_is_learned_from_inside_a_sentence(ime, offered, pick):
     assert offered(ime, "likun")[0] == "李堃"
 
 
+def test_forgetting_spares_other_added_words(ime):
+    ime.add_word("李堃")
+    ime.add_word("李堃明")
+    ime.forget("李堃")
+    assert {entry.text for entry in ime.memory.entries()} == {"李堃明"}
+
+
 def test_an_unknown_character_is_learned(ime, offered, pick):
     pick(ime, "kun", "堃")
     assert offered(ime, "kun")[0] == "堃"

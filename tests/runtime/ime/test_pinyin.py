@@ -171,6 +171,10 @@ def test_any_keys_can_be_committed_piece_by_piece(chinese, keys, index):
         assert candidates[-1].keys and candidates[-1].keys + ime.preedit == keys
 
 
+def test_keys_that_are_not_pinyin_are_offered_as_typed(ime, offered):
+    assert "WiFi" in offered(ime, "WiFi", 2)
+
+
 def test_sentences_are_distinct_conversions_of_all_the_keys(ime):
     texts = ime.convert("xianxi", 4)
     assert len(set(texts)) == 4
