@@ -54,18 +54,18 @@ class Matcher:
         self._memory, self._readings = memory, readings
         self._beginning = lru_cache(maxsize=None)(self._find)
 
+    def begin(self, edge: Edge, end: int) -> list[Match]:
+        """Return the matches whose first syllable is `edge`."""
+        return [Match(*word, end - edge.length, (edge,), (end,)) for word in self._beginning(edge)]
+
     def extend(self, earlier: Iterable[Match], edge: Edge, end: int) -> list[Match]:
-        """Return the matches that `edge` begins, and those of `earlier` that it continues."""
-        if not len(self._memory):
-            return []
+        """Return the matches that `edge` continues."""
         first, last = self._readings.syllables[edge.low], self._readings.syllables[edge.high - 1]
-        matches = [
+        return [
             Match(entry, syllables, start, (*edges, edge), (*ends, end))
             for entry, syllables, start, edges, ends in earlier
             if len(edges) < len(syllables) and first <= syllables[len(edges)] <= last
         ]
-        start = end - edge.length
-        return matches + [Match(*word, start, (edge,), (end,)) for word in self._beginning(edge)]
 
     def _find(self, edge: Edge) -> list[tuple[Entry, list[str]]]:
         groups = (

@@ -16,6 +16,7 @@ from .tables import Tables
 
 SEPARATORS, TONES, CLAUSE_ENDS = "' ", "12345", ",.!?;:，。！？；：\n"
 PASSING_COST = 15.0  # for a letter that is in no syllable
+MOST_CARRIED = 8  # conversions that go on past a digit or a punctuation mark
 
 
 class Option(NamedTuple):
@@ -50,7 +51,7 @@ class Search:
         self.typed = self.keys = ""  # as they came, and folded
         root = Conversion(0.0, "", (), (), tables.model.start(state), [])
         self.columns = [Column(carried=[root], beam=Beam(tables, [root]), best=root)]
-        self._matcher = Matcher(memory, tables.readings)
+        self._memory, self._matcher = memory, Matcher(memory, tables.readings)
 
     def push(self, key: str) -> None:
         """Extend the search by one key."""
@@ -67,6 +68,8 @@ class Search:
             column.is_exact = any(self.is_exact(edge, end) for edge in edges)
             for edge in edges:
                 column.matches += self._matcher.extend(self.matches(end - edge.length), edge, end)
+                if edge.kind is Kind.WHOLE:
+                    column.matches += self._matcher.begin(edge, end)
         else:
             self._carry(column)
         column.has_leading_match = any(match.is_leading for match in column.matches)
@@ -112,10 +115,15 @@ class Search:
     def matches(self, end: int) -> list[Match]:
         """Return the learned words that reach a place, given the key after it."""
         column = self.columns[end]
-        if column.separates or not column.matches:
+        if column.separates or not len(self._memory):
             return column.matches
         edges = self.edges(end)
-        return [match for match in column.matches if match.edges[-1] in edges]
+        matches = [match for match in column.matches if match.edges[-1] in edges]
+        # Most initials turn into syllables, so words begin at one only once it is seen to stay.
+        for edge in edges:
+            if edge.kind is not Kind.WHOLE and end < len(self.keys):
+                matches += self._matcher.begin(edge, end)
+        return matches
 
     def may_cut(self, end: int) -> bool:
         """Whether a candidate may end at a place. It takes the separators after it along."""
@@ -234,11 +242,12 @@ class Search:
         start = end - 1
         if key.isdigit() and previous.separates and self.keys[-2].isdigit():
             start -= 1  # What looked like a tone begins a number.
-        conversion = self.columns[start].best
-        assert conversion is not None
+        best = self.columns[start].best
+        assert best is not None
+        rivals = [] if key.isalpha() else self.beam(start).conversions[:MOST_CARRIED]
+        column.carried = [best, *(rival for rival in rivals if rival.text != best.text)]
         for place in range(start, end):
-            conversion = self._pass(conversion, place)
-        column.carried = [conversion]
+            column.carried = [self._pass(conversion, place) for conversion in column.carried]
 
     def _pass(self, parent: Conversion, place: int) -> Conversion:
         key, cursor = self.typed[place], parent.cursor

@@ -175,8 +175,9 @@ def test_keys_that_are_not_pinyin_are_offered_as_typed(ime, offered):
     assert "WiFi" in offered(ime, "WiFi", 2)
 
 
-def test_sentences_are_distinct_conversions_of_all_the_keys(ime):
-    texts = ime.convert("xianxi", 4)
+@pytest.mark.parametrize("keys", ["xianxi", "xianxi."])
+def test_sentences_are_distinct_conversions_of_all_the_keys(ime, keys):
+    texts = ime.convert(keys, 4)
     assert len(set(texts)) == 4
     assert texts[0] == ime.candidates(1)[0].text
 
