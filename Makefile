@@ -1,9 +1,14 @@
 PYTHON ?= python3
 VENV ?= .venv
-BIN := $(abspath $(VENV))/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+SCRIPTS := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
+BIN := $(VENV)/$(SCRIPTS)
 DEMO := build/demo
+MODELS := build/test-models
+LIGHT := build/light
+# The runtime's tests that import the train or dev extra.
+HEAVY := cuda test_model_file.py asr/test_seen.py asr/test_flashlight.py
 
-.PHONY: demo test lint
+.PHONY: demo test test-light lint
 
 # Train on the built-in corpus, export, then score and generate.
 demo: $(VENV)/installed
@@ -14,7 +19,18 @@ demo: $(VENV)/installed
 	"$(BIN)/lmtool" generate $(DEMO)/model.onnx "If the" --count 3 --max-tokens 30 --seed 1
 
 test: $(VENV)/installed
-	"$(BIN)/python" -m pytest -q -n 2
+	rm -rf $(MODELS)
+	"$(BIN)/python" -m pytest tests -q -n 2 --models=$(MODELS)
+
+# After `make test`, on its models: the runtime as a built wheel with no PyTorch, on the lowest
+# versions that it declares. These include numpy 1, which pyctcdecode needs.
+test-light:
+	rm -rf $(LIGHT)
+	$(PYTHON) -m venv $(LIGHT)
+	sed -nE '/^dependencies/,/^cpu/ s/.*"([a-z0-9-]+)>=([0-9.]+).*/\1==\2/p' pyproject.toml > $(LIGHT)/lowest.txt
+	$(LIGHT)/$(SCRIPTS)/python -m pip install --quiet --constraint $(LIGHT)/lowest.txt ".[cpu]" hypothesis pyctcdecode pytest pytest-xdist
+	$(LIGHT)/$(SCRIPTS)/python -m pytest \
+		tests/runtime tests/cli tests/formats -q -n 2 --models=$(MODELS) -m "not trains" $(HEAVY:%=--ignore=tests/runtime/%)
 
 lint: $(VENV)/installed
 	"$(BIN)/ruff" check

@@ -26,6 +26,10 @@ def export(
         Path | None,
         Option(metavar="FILE", help="For sherpa-onnx: its tokens.txt, if not the run's own."),
     ] = None,
+    omit: Annotated[
+        list[str] | None,
+        Option(metavar="pinyin|seen", help="A table of a Chinese model to leave out. Repeatable."),
+    ] = None,
     assets: Annotated[
         Path | None,
         Option(metavar="DIR", help="Also write the metadata and test vectors as plain files."),
@@ -44,6 +48,7 @@ def export(
         precision=precision,
         target=target,
         token_list=token_list,
+        omit=omit or [],
         assets=assets,
         note=note,
     )

@@ -8,7 +8,7 @@ import typer
 
 from lmtool.runtime.errors import LmtoolError
 
-from . import exporting, scoring, training, writing
+from . import bench, exporting, input_method, rescoring, scoring, training, writing
 from .console import note
 
 TRAINING_MODULES = {
@@ -38,6 +38,10 @@ app.command()(scoring.score)
 app.command("eval")(scoring.evaluate)
 app.command()(writing.generate)
 app.command()(writing.predict)
+app.command()(input_method.convert)
+app.command("type")(input_method.playground)
+app.command()(rescoring.rescore)
+app.command()(bench.bench)
 
 
 def main() -> None:

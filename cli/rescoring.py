@@ -43,6 +43,12 @@ def rescore(
     unknown_penalty: Annotated[
         float | None, Option(help="Subtracted for each token outside the vocabulary.")
     ] = None,
+    rarity_bonus: Annotated[
+        float | None, Option(help="Offsets the recogniser's own liking for common tokens.")
+    ] = None,
+    novelty_penalty: Annotated[
+        float | None, Option(help="Subtracted for each run of tokens that training never saw.")
+    ] = None,
     hotwords: Annotated[
         Path | None, Option(metavar="FILE", help="Names or phrases to favour, one on each line.")
     ] = None,
@@ -94,6 +100,8 @@ def rescore(
         lm_weight=lm_weight,
         length_bonus=length_bonus,
         unknown_penalty=unknown_penalty,
+        rarity_bonus=rarity_bonus,
+        novelty_penalty=novelty_penalty,
         hotwords=hotwords,
         hotword_bonus=hotword_bonus,
         carry=carry,

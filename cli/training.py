@@ -144,11 +144,9 @@ def train(
     Example: lmtool train book.txt --minutes 10
     """
     import lmtool.train
-    from lmtool.train.hardware import dedicate_process
 
     from .progress import training_display
 
-    dedicate_process()
     with training_display() as (say, watch):
         done = lmtool.train.train(
             corpus or [],

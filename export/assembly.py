@@ -1,7 +1,10 @@
 """Putting a network and what is known about its text into the bytes of a model file."""
 
+from collections.abc import Collection
+
 from torch import Tensor
 
+from lmtool.runtime.asr import seen
 from lmtool.runtime.model_file import Header
 from lmtool.runtime.vocabulary import END
 from lmtool.train.corpus.corpus import Corpus
@@ -14,8 +17,16 @@ from .precision import Precision
 from .readings import pinyin_sections
 from .step_graph import StepGraph
 
+OPTIONAL_TABLES = "pinyin", "seen"
 
-def assemble(network: Network, start: Tensor, corpus: Corpus, precision: Precision) -> bytes:
+
+def assemble(
+    network: Network,
+    start: Tensor,
+    corpus: Corpus,
+    precision: Precision,
+    omit: Collection[str] = (),
+) -> bytes:
     """Return the model file of `network`, whose texts begin at the state `start` [1, S]."""
     # On the training text, so that the figures from the validation text stay unbiased.
     ranges = calibrate(network, start, corpus.train) if precision.startswith("int") else {}
@@ -35,11 +46,14 @@ def assemble(network: Network, start: Tensor, corpus: Corpus, precision: Precisi
         alphabet=encoder.alphabet.characters if isinstance(encoder, CharacterEncoder) else None,
         sections={},
     )
-    sections = {
+    sections: dict[str, object] = {
         "vocabulary": corpus.vocabulary.to_json(),
         "text": corpus.text.to_json(),
         "reading": corpus.reading.to_json(),
         "start_state": step.state(start)[0].tolist(),
-        **pinyin_sections(corpus, network.size),
     }
+    if "pinyin" not in omit:
+        sections |= pinyin_sections(corpus, network.size)
+    if "seen" not in omit and corpus.report.han_share > 0.5 and corpus.reading.unit == "utterance":
+        sections[seen.SECTION] = seen.SeenRuns.of(corpus.train).to_json()
     return pack(step.model(), step.parts(), header, sections)

@@ -1,6 +1,6 @@
 """`export`: from a run folder to a checked model file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -12,7 +12,7 @@ from lmtool.runtime.model_file import ModelFile
 from lmtool.train.evaluation import start_state
 from lmtool.train.run_folder import RunFolder
 
-from .assembly import assemble
+from .assembly import OPTIONAL_TABLES, assemble
 from .assets import write_assets
 from .precision import Precision
 from .sherpa import SherpaTarget, match_symbols, sherpa_graph, verify_sherpa
@@ -39,6 +39,7 @@ def export(
     precision: Precision = "int8",
     target: Literal["lmtool"] | SherpaTarget = "lmtool",
     token_list: str | PathLike[str] | None = None,
+    omit: Collection[str] = (),
     assets: str | PathLike[str] | None = None,
     note: Callable[[str], None] = lambda message: None,
 ) -> ExportResult:
@@ -46,10 +47,13 @@ def export(
 
     A file that is already at `path` is replaced only once the new one has passed its check.
     A sherpa-onnx `target` takes its ids from `token_list`, by default the one that `run` was given.
+    `omit` names tables of a Chinese model to leave out: "pinyin", and "seen", which rescoring uses.
     """
     path = Path(path)
     if precision not in get_args(Precision):
         raise InputError(f"precision must be int8, int4, fp16 or fp32, not {precision!r}.")
+    if others := set(omit) - set(OPTIONAL_TABLES):
+        raise InputError(f"--omit takes {' or '.join(OPTIONAL_TABLES)}, not {min(others)!r}.")
     _check_target(target, token_list, assets)
     _check_destination(path)
     folder = RunFolder.find(None if run is None else Path(run))
@@ -58,7 +62,7 @@ def export(
     if target != "lmtool":
         symbols = match_symbols(corpus, None if token_list is None else Path(token_list))
     start = start_state(network, folder.description.recipe, corpus.valid)
-    data = assemble(network, start, corpus, precision)
+    data = assemble(network, start, corpus, precision, omit)
     file = ModelFile(data, str(path))
     found = verify(file, network, start, corpus.valid)
     if target != "lmtool":

@@ -5,11 +5,13 @@ import random
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from lmtool import LanguageModel
+from lmtool.runtime.atomic import write_atomically
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -57,35 +59,39 @@ KINDS = {
 
 
 class Workshop:
-    """Makes what tests ask for, by the names in `KINDS`."""
+    """Makes what tests ask for, by the names in `KINDS`. Several processes may share its folder."""
 
     def __init__(self, folder):
         self.folder = folder
+        folder.mkdir(parents=True, exist_ok=True)
 
     def corpus(self, language="english"):
         sentences = english_sentences if language == "english" else chinese_sentences
         path = self.folder / f"{language}.txt"
         if not path.exists():
-            path.write_text("\n".join(sentences(1500)) + "\n", encoding="utf-8")
+            write_atomically(path, "".join(f"{line}\n" for line in sentences(1500)).encode())
         return path
 
     def settings(self, **changes):
         return TINY | QUICK | changes
 
     def run(self, kind="english"):
+        from filelock import FileLock
+
         from lmtool.train import train
 
         language, changes = KINDS[kind]
-        path = self.folder / kind
-        if not path.exists():
-            train(self.corpus(language), run=path, settings=self.settings(**changes), device="cpu")
+        path, chosen = self.folder / kind, self.settings(**changes)
+        with FileLock(self.folder / f"{kind}.lock"):
+            if not path.exists():
+                train(self.corpus(language), run=path, settings=chosen, device="cpu")
         return path
 
     def file(self, kind="english", precision="int8"):
-        from lmtool.export import export
-
         path = self.folder / f"{kind}.{precision}.onnx"
         if not path.exists():
+            from lmtool.export import export
+
             export(path, run=self.run(kind), precision=precision)
         return path
 
@@ -93,9 +99,14 @@ class Workshop:
         return LanguageModel(self.file(kind, precision), device="cpu")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--models", type=Path, help="Keep the tests' models here, or reuse them.")
+
+
 @pytest.fixture(scope="session")
-def workshop(tmp_path_factory):
-    return Workshop(tmp_path_factory.mktemp("workshop"))
+def workshop(request, tmp_path_factory):
+    kept = request.config.getoption("--models")
+    return Workshop(kept.absolute() if kept else tmp_path_factory.mktemp("workshop"))
 
 
 @pytest.fixture(scope="session")

@@ -1,8 +1,6 @@
 """Where training runs: the device, its arithmetic, and the other processes under torchrun."""
 
-import ctypes
 import os
-import platform
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -58,18 +56,6 @@ class Hardware:
         else:
             name = f"the CPU, {torch.get_num_threads()} thread{'s' * (torch.get_num_threads() > 1)}"
         return name if self.processes == 1 else f"{name}, in each of {self.processes} processes"
-
-
-def dedicate_process() -> None:
-    """Speed up CPU training by settings that last as long as the process does."""
-    # Optimiser averages of unused rows decay into denormals, which some processors crawl through.
-    torch.set_flush_denormal(True)
-    if platform.libc_ver()[0] == "glibc":
-        # Keep freed memory. Handing large tensors back to the kernel costs a fifth of each step.
-        trim_threshold, most_mappings = -1, -4
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(trim_threshold, 2**31 - 1)
-        mallopt(most_mappings, 0)
 
 
 @contextmanager

@@ -83,6 +83,9 @@ def train(
             parent = None if from_run is None else RunFolder.find(Path(from_run))
             path = _begin(_path(run), sources, choices, parent, hardware, held, note)
         folder = RunFolder.find(hardware.gather(path)[0])
+        # Optimiser averages of unused rows decay into denormals, which slow some processors.
+        torch.set_flush_denormal(True)
+        held.callback(torch.set_flush_denormal, False)
         try:
             trainer = Trainer(folder, hardware, note, watch)
             note(f"Training {trainer.network.size / 1e6:.1f}M parameters on {hardware}.")

@@ -11,6 +11,7 @@ from lmtool.cli.main import app
 COMMAND = [sys.executable, "-m", "lmtool.cli"]
 
 
+@pytest.mark.trains
 def test_text_goes_through_every_stage(workshop, lmtool):
     report = lmtool(
         "prepare", workshop.corpus(), "--out", "text", "--punctuation", "drop", "--json"
@@ -80,8 +81,14 @@ def test_bench_reports_each_figure(lm, lmtool):
         (["eval", None, "none.txt"], "none.txt"),
         (["generate", None, "--top-p", 2], "top_p"),
         (["score", None, "--device", "cuda:99"], "(?i)cuda"),
-        (["prepare", "gb.txt", "--out", "out"], "gb.txt .* line 1.* --encoding"),
-        (["prepare", "--out", "out", "--set", "hidden"], "KEY=VALUE"),
+        pytest.param(
+            ["prepare", "gb.txt", "--out", "out"],
+            "gb.txt .* line 1.* --encoding",
+            marks=pytest.mark.trains,
+        ),
+        pytest.param(
+            ["prepare", "--out", "out", "--set", "hidden"], "KEY=VALUE", marks=pytest.mark.trains
+        ),
         (["train", "--epoch", 3], "--epochs"),
     ],
 )
