@@ -10,7 +10,7 @@ from .nbest import Hypothesis, Utterance
 from .tuning import tune
 from .weights import Weights
 
-TUNED = ("lm_weight", "length_bonus", "unknown_penalty")
+TUNED = ("lm_weight", "length_bonus", "unknown_penalty", "rarity_bonus", "novelty_penalty")
 
 
 class Ranking(NamedTuple):

@@ -29,6 +29,8 @@ def rescore(
     lm_weight: float | None = None,
     length_bonus: float | None = None,
     unknown_penalty: float | None = None,
+    rarity_bonus: float | None = None,
+    novelty_penalty: float | None = None,
     hotwords: File | None = None,
     hotword_bonus: float | None = None,
     carry: bool = False,
@@ -55,6 +57,8 @@ def rescore(
         "lm_weight": lm_weight,
         "length_bonus": length_bonus,
         "unknown_penalty": unknown_penalty,
+        "rarity_bonus": rarity_bonus,
+        "novelty_penalty": novelty_penalty,
         "hotword_bonus": hotword_bonus,
     }
     given = {name: value for name, value in options.items() if value is not None}

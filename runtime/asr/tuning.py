@@ -48,7 +48,7 @@ def tune(
 
 
 class _Risk:
-    """The expected errors of a weight vector [5]. It does not depend on any feature's scale."""
+    """The expected errors of a weight vector [7]. It does not depend on any feature's scale."""
 
     def __init__(self, features: list[Features], errors: list[NDArray[np.int64]]) -> None:
         self._sizes = np.array([len(rows) for rows in features])

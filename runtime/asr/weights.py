@@ -19,12 +19,16 @@ class Weights:
         length_bonus: Added for each Han character and each other word.
         unknown_penalty: Subtracted for each token outside the model's vocabulary.
         hotword_bonus: Added for each hotword.
+        rarity_bonus: Multiplies how rare the tokens are, in nats.
+        novelty_penalty: Subtracted for each run of two or three tokens that training never saw.
     """
 
     lm_weight: float
     length_bonus: float = 0.0
     unknown_penalty: float = 0.0
     hotword_bonus: float = 2.0
+    rarity_bonus: float = 0.0
+    novelty_penalty: float = 0.0
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -36,5 +40,5 @@ class Weights:
                 )
 
     def vector(self) -> NDArray[np.float64]:
-        """Return [5]: the weight of each column of the features, the recogniser's score first."""
+        """Return [7]: the weight of each column of the features, the recogniser's score first."""
         return np.array([1.0, *astuple(self)])

@@ -1,32 +1,40 @@
-"""The adapter, in the real pyctcdecode. That pins numpy<2, so it runs in a Python of its own."""
+"""The adapter, in the real pyctcdecode. That pins numpy<2, so `make test-light` runs these."""
 
-import json
-import os
-import subprocess
-from pathlib import Path
+import multiprocessing
+import sys
 
 import pytest
 
-PYTHON = os.environ.get("PYCTCDECODE_PYTHON")
-SCRIPT = Path(__file__).parents[2] / "adapters_apart" / "decode_with_pyctcdecode.py"
+from lmtool.runtime.asr import kenlm
 
-pytestmark = pytest.mark.skipif(
-    not PYTHON, reason="Set PYCTCDECODE_PYTHON to a Python that has pyctcdecode and lmtool."
-)
+pyctcdecode = pytest.importorskip("pyctcdecode")
 
 
-def test_the_model_corrects_a_letter_and_its_scores_are_weighted(speech):
-    task = [str(speech.lm.path), speech.labels, speech.emissions.tolist()]
-    done = subprocess.run([PYTHON, SCRIPT], input=json.dumps(task), capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    found = json.loads(done.stdout)
-    words = len(speech.said.split() if speech.said.isascii() else speech.said)
-    assert found == {
-        "without": speech.heard,
-        "with": speech.said,
-        "lm_score": pytest.approx(0.5 * speech.lm.score(speech.said) + 1.5 * words, abs=1e-3),
-        "pruning_history": speech.said,
-        "in_a_pool": [speech.said] * 2,
-        "weights_of_zero": speech.heard,
-        "as_kenlm": speech.said,
-    }
+@pytest.fixture
+def decoder(speech):
+    from lmtool.runtime.asr.pyctcdecode import build_ctcdecoder
+
+    return build_ctcdecoder(speech.labels, speech.lm)
+
+
+def test_the_model_corrects_a_letter_and_its_scores_are_weighted(speech, decoder):
+    assert pyctcdecode.build_ctcdecoder(speech.labels).decode(speech.emissions) == speech.heard
+    text, _, _, acoustic, total = decoder.decode_beams(speech.emissions)[0]
+    assert text == decoder.decode(speech.emissions) == speech.said
+    words = len(text.split() if text.isascii() else text)
+    assert total - acoustic == pytest.approx(0.5 * speech.lm.score(text) + 1.5 * words, abs=1e-3)
+    decoder.reset_params(alpha=0.0, beta=0.0)
+    assert decoder.decode(speech.emissions) == speech.heard
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="pyctcdecode's pools need fork")
+def test_a_pool_decodes_a_batch(speech, decoder):
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert decoder.decode_batch(pool, [speech.emissions] * 2) == [speech.said] * 2
+
+
+def test_our_kenlm_module_stands_in_for_the_real_one(speech, monkeypatch):
+    for module in pyctcdecode.decoder, pyctcdecode.language_model:
+        monkeypatch.setattr(module, "kenlm", kenlm, raising=False)
+    decoder = pyctcdecode.build_ctcdecoder(speech.labels, str(speech.lm.path))
+    assert decoder.decode(speech.emissions, beam_prune_logp=-50) == speech.said
