@@ -32,7 +32,8 @@ def arriving_lines(stream: io.BufferedReader, name: str, encoding: str) -> Itera
     """Yield the lines of a pipe without waiting for more, as many at a time as have arrived."""
     number, rest = 0, ""
     with _explaining(name, encoding):
-        decoder = codecs.getincrementaldecoder(encoding)("lmtool-mark")
+        characters = codecs.getincrementaldecoder(encoding)("lmtool-mark")
+        decoder = io.IncrementalNewlineDecoder(characters, translate=True)
         while True:
             data = stream.read1(1 << 18)
             *lines, rest = (rest + decoder.decode(data, final=not data)).split("\n")
@@ -42,7 +43,7 @@ def arriving_lines(stream: io.BufferedReader, name: str, encoding: str) -> Itera
                 number += 1
                 _check_decoded(line, name, encoding, number, 0, _ADVICE)
             if lines:
-                yield [line.removesuffix("\r").removeprefix("\ufeff") for line in lines]
+                yield [line.removeprefix("\ufeff") for line in lines]
             if len(rest) > LONGEST_LINE:
                 raise _too_long(name, number + 1)
             if not data:

@@ -16,7 +16,7 @@ class Tables:
         if "readings" not in lm.file:
             raise ModelError(
                 f"{lm.file.name} has no readings, so it cannot convert pinyin. "
-                "Export a model that was trained on Chinese text."
+                "Export a model that was trained on Chinese text, without --omit pinyin."
             )
         tokens = han_tokens(lm.vocabulary)
         self.weights = weights

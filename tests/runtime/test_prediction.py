@@ -46,6 +46,7 @@ def test_a_contraction_is_one_word(english, text):
     assert texts(english.complete(text, 1)) == ["It's"]
 
 
+@pytest.mark.trains
 def test_a_negation_is_never_offered_in_half(workshop, tmp_path):
     from lmtool.export import export
     from lmtool.train import train

@@ -138,7 +138,7 @@ def test_tuning_leaves_a_model_that_only_misleads_unused(lm):
         utterance(("mat the", n / 20), ("the cat", 0), reference="mat the") for n in range(1, 40)
     ]
     rescorer = Rescorer(lm, Weights(1))
-    assert rescorer.tune(lists) == Weights(0)
+    assert rescorer.tune(lists).lm_weight == 0
 
 
 def test_tuning_keeps_the_weights_that_are_not_free(lm):

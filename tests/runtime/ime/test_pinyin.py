@@ -63,6 +63,7 @@ def test_characters_that_the_model_lacks_come_last(ime, chinese, offered):
     assert True in known and False in known
 
 
+@pytest.mark.trains
 def test_every_character_of_pypinyin_can_be_typed(ime, offered):
     from lmtool.export.dictionary import character_readings
 
@@ -196,6 +197,7 @@ def test_a_model_of_words_converts_too(workshop, offered):
         ({"tokens": "subword", "vocabulary_size": 120}, "我们去银行"),
     ],
 )
+@pytest.mark.trains
 def test_other_kinds_of_model_convert(workshop, tmp_path, offered, settings, wanted):
     from lmtool.export import export
     from lmtool.train import train
