@@ -1,6 +1,6 @@
 """Model files of any shape for timing, and text for them.
 
-Their weights are the untrained ones, which predict each word's frequency. The time of a score
+Untrained weights will mostly do, and predict each word's frequency. The time of a score
 depends on the shape and on how the text falls into bands, and not on training.
 """
 
@@ -11,10 +11,12 @@ from string import ascii_lowercase
 import numpy as np
 import torch
 
+from lmtool.export import export
 from lmtool.export.assembly import assemble
 from lmtool.export.precision import Precision
 from lmtool.runtime.text.settings import ReadingSettings, TextSettings
 from lmtool.runtime.vocabulary import FIRST_WORD, Vocabulary
+from lmtool.train import train
 from lmtool.train.corpus.build import build_corpus
 from lmtool.train.corpus.corpus import Corpus
 from lmtool.train.corpus.settings import CorpusSettings
@@ -66,6 +68,13 @@ def write_untrained(path: Path, corpus: Corpus, precision: Precision, **settings
     network.initialize(corpus.train, corpus.counts)
     path.write_bytes(assemble(network.eval(), network.zero_state(1), corpus, precision))
     return path
+
+
+def write_trained(path: Path, corpus: Corpus, precision: Precision, **settings: object) -> Path:
+    """Like `write_untrained`, but train on the sources of `corpus`."""
+    shape = {"embedding": 256, "hidden": 512, "vocabulary_size": len(corpus.vocabulary)}
+    done = train(list(corpus.sources), run=path.with_suffix(""), settings=shape | settings)
+    return export(path, run=done.run, precision=precision).path
 
 
 def untrained_model(

@@ -16,7 +16,7 @@ from lmtool.train.corpus.corpus import Corpus
 
 from . import workloads
 from .comparison import Comparison, compare
-from .models import timing_corpus, write_untrained
+from .models import timing_corpus, write_trained, write_untrained
 from .stock import Stock, Way, stock_ways
 
 BATCHES = [partial(workloads.stock_batches, rows=rows) for rows in (1, 2, 4, 8, 32)]
@@ -36,6 +36,8 @@ CHARACTER_AWARE = {"input": "characters", "tied": False, "highways": 1}
 Case = tuple[int, str, Precision, Mapping[str, object], list[str]]
 CASES: dict[str, Case] = {
     "33k": (33_278, "auto", "int8", {}, list(WORK)),
+    # How many bands the search for the likeliest words can skip depends on the weights.
+    "33k-trained": (33_278, "auto", "int8", {"minutes": 2}, ["predict", "generate"]),
     "33k-int4": (33_278, "auto", "int4", {}, ["step", "score_batch"]),
     "10k": (10_000, "auto", "int8", {}, ["step", "score_batch"]),
     "10k-same-weights": (10_000, "auto", "int8", FULL_SOFTMAX, ["step", "score_batch", "score"]),
@@ -68,7 +70,8 @@ def measure(
     """Yield each kind of work that the case names, and its timings."""
     vocabulary, tokens, precision, settings, kinds = case
     corpus = timing_corpus(folder, vocabulary, text if vocabulary < 100_000 else None, tokens)
-    path = write_untrained(folder / "ours.onnx", corpus, precision, **settings)
+    write = write_trained if "minutes" in settings else write_untrained
+    path = write(folder / "ours.onnx", corpus, precision, **settings)
     ways: dict[str, Way] = stock_ways(Stock(len(corpus.vocabulary), 256, 512, 1), folder)
     for kind in kinds:
         if (only and kind not in only) or (kind == "N-best lists" and nbest is None):

@@ -78,8 +78,8 @@ class LanguageModel:
 
     def score(self, text: str, *, context: str = "", eos: bool = True) -> float:
         """Return ln P(text | context), and that it ends there unless `eos` is false."""
-        log_prob, state = self.feed(self.start(context), text)
-        return log_prob + self.finish(state) if eos else log_prob
+        tokens, charge = self.encoder.encode(self.tokenize(text))
+        return sum(self.scorer.walk(self.start(context), tokens + [END] * eos)[0], charge)
 
     def score_batch(
         self, texts: Iterable[str], *, context: str = "", eos: bool = True

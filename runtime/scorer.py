@@ -16,6 +16,8 @@ from .vocabulary import END, UNKNOWN
 # Such a word scores as `<unk>`.
 Token = int | str
 
+FEWEST_TRACED, MOST_TRACED = 5, 256
+
 
 class Scorer:
     """Steps, beams and batches of tokens. It checks states, and trusts ids to be in range."""
@@ -43,10 +45,18 @@ class Scorer:
     def walk(self, state: State, tokens: Sequence[Token]) -> tuple[list[float], State]:
         """Return each token's log-probability in turn, and the state after the last."""
         self._check(state)
-        log_probs = []
-        for token in tokens:
-            log_prob, state = self.step(state, token)
-            log_probs.append(log_prob)
+        log_probs: list[float] = []
+        if len(tokens) < FEWEST_TRACED:
+            for token in tokens:
+                log_prob, state = self.step(state, token)
+                log_probs.append(log_prob)
+            return log_probs, state
+        # Only the recurrence must go token by token. The softmax then reads its weights once.
+        for first in range(0, len(tokens), MOST_TRACED):
+            part = tokens[first : first + MOST_TRACED]
+            values = self.engine.trace(state._before, [state._token, *part[:-1]])
+            log_probs += self.engine.score(values, np.arange(len(part)), _targets(part)).tolist()
+            state = State(self._digest, values[-1:].copy(), part[-1])
         return log_probs, state
 
     def read(self, state: State, tokens: Sequence[Token]) -> State:
@@ -75,7 +85,7 @@ class Scorer:
         log_probs = self.engine.score(
             self.values(list(rows)),
             np.array([rows[state] for state in states], np.int64),
-            np.array([UNKNOWN if isinstance(token, str) else token for token in tokens], np.int64),
+            _targets(tokens),
         )
         return log_probs, self.children(states, tokens)
 
@@ -169,3 +179,7 @@ class Scorer:
     def _is_unknown(self, ids: Ids) -> NDArray[np.bool_]:
         unknown: NDArray[np.bool_] = (ids == UNKNOWN) | (ids >= self._size)
         return unknown
+
+
+def _targets(tokens: Sequence[Token]) -> Ids:
+    return np.array([UNKNOWN if isinstance(token, str) else token for token in tokens], np.int64)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ..model_file import ModelFile
 from ..prefix_tree import PrefixTree
-from ..sampling import Sampling, likeliest
+from ..sampling import Sampling
 from ..vocabulary import END, UNKNOWN
 from .interface import Floats, Ids
 from .parts import InputVectors, Parts
@@ -48,10 +48,7 @@ class CpuEngine:
             if recent is not state:
                 outputs = {0: self._band(0, state[:, self._features])}
         else:
-            feed = {"embedded": self._vectors.one(token), "state": state}
-            if self._reads_token:
-                feed["token"] = np.array([UNKNOWN if isinstance(token, str) else token], np.int64)
-            state, head = self._parts["step"](STEP_OUTPUTS, feed)
+            state, head = self._parts["step"](STEP_OUTPUTS, self._feed_one(state, token))
             outputs = {0: head}
         self._recent = state, outputs
         band = self._band_list[target]
@@ -61,6 +58,13 @@ class CpuEngine:
             outputs[band] = self._band(band, state[:, self._features])
         within = outputs[band][0, target - self._edges[band]]
         return float(outputs[0][0, self._edges[1] + band - 1] + within), state
+
+    def trace(self, state: Floats, tokens: Sequence[int | str]) -> Floats:
+        run, states = self._parts["core"], []
+        for token in tokens:
+            (state,) = run(["next_state"], self._feed_one(state, token))
+            states.append(state)
+        return np.concatenate(states)
 
     def advance(self, states: Floats, tokens: Ids, unseen: Sequence[str] = ()) -> Floats:
         run = self._parts["core"]
@@ -87,7 +91,11 @@ class CpuEngine:
         return log_probs
 
     def top(self, states: Floats, count: int) -> tuple[Floats, Ids]:
-        found = [self._top(state[None, self._features], count) for state in states]
+        found = []
+        for rows in _blocks(0, len(states), self._block_rows(0)):
+            features = states[rows, self._features]
+            pairs = zip(features[:, None], self._band(0, features), strict=True)
+            found += [self._top(own, head, count) for own, head in pairs]
         return np.array([scores for scores, _ in found]), np.array([ids for _, ids in found])
 
     def score_tree(
@@ -117,6 +125,9 @@ class CpuEngine:
     ) -> Iterator[Ids]:
         states, live = state.repeat(count, 0), np.arange(count)
         kept = sampling.kept(self._edges[-1])
+        if count == 1:
+            yield from self._sample_one(state, kept, sampling, random)
+            return
         while True:
             log_probs, ids = self.top(states, kept)
             chosen = sampling.choose(log_probs, random.random(count)[live])
@@ -128,6 +139,25 @@ class CpuEngine:
             if not len(live):
                 return
             states = self.advance(states[going], tokens[live])
+
+    def _sample_one(
+        self, state: Floats, kept: int, sampling: Sampling, random: np.random.Generator
+    ) -> Iterator[Ids]:
+        """One stream needs none of a batch's bookkeeping, and gets its first band with its step."""
+        head = self._band(0, state[:, self._features])
+        while True:
+            log_probs, ids = self._top(state[:, self._features], head[0], kept)
+            chosen = ids[sampling.choose(log_probs[None], random.random(1))]
+            yield chosen
+            if (token := chosen.item()) == END:
+                return
+            state, head = self._parts["step"](STEP_OUTPUTS, self._feed_one(state, token))
+
+    def _feed_one(self, state: Floats, token: int | str) -> dict[str, NDArray[Any]]:
+        feed = {"embedded": self._vectors.one(token), "state": state}
+        if self._reads_token:
+            feed["token"] = np.array([UNKNOWN if isinstance(token, str) else token], np.int64)
+        return feed
 
     def _feed(self, states: Floats, tokens: Ids, unseen: Sequence[str]) -> dict[str, NDArray[Any]]:
         feed = {"embedded": self._vectors.many(tokens, unseen), "state": states}
@@ -170,19 +200,21 @@ class CpuEngine:
                 scores[asked] += self._pick(band, features, rows[asked], columns)
         return scores
 
-    def _top(self, features: Floats, count: int) -> tuple[Floats, Ids]:
+    def _top(self, features: Floats, head: Floats, count: int) -> tuple[Floats, Ids]:
         """Search band by band, skipping any whose whole probability is below the count-th best."""
-        head, first = self._band(0, features)[0], self._edges[1]
-        scores, ids = head[END:first], np.arange(END, first)
-        bar = np.partition(scores, -count)[-count] if count <= len(scores) else -np.inf
-        for band, share in enumerate(head[first:], 1):
+        first = self._edges[1]
+        scores = head[END:first]
+        bar = np.partition(scores, -count).item(-count) if count <= len(scores) else -np.inf
+        ids = (scores >= bar).nonzero()[0]
+        scores, ids = scores[ids], ids + END
+        for band, share in enumerate(head[first:].tolist(), 1):
             if share > bar:
                 within = self._band(band, features)[0]
                 better = (within > bar - share).nonzero()[0]
                 if len(better):
                     scores = np.concatenate([scores, within[better] + share])
                     ids = np.concatenate([ids, better + self._edges[band]])
-        best = likeliest(scores[None], count)[0]
+        best = np.argsort(-scores)[:count]
         return scores[best], ids[best]
 
 

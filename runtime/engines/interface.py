@@ -29,6 +29,9 @@ class Engine(Protocol):
     def step(self, state: Floats, token: int | str | None, target: int) -> tuple[float, Floats]:
         """Feed `token`, if any, to a state [1, S]; return ln P(target) there, and that state."""
 
+    def trace(self, state: Floats, tokens: Sequence[int | str]) -> Floats:
+        """Feed tokens in turn to a state [1, S], and return the state after each, as [T, S]."""
+
     def advance(self, states: Floats, tokens: Ids, unseen: Sequence[str] = ()) -> Floats:
         """Feed tokens [B] to states [B, S]."""
 

@@ -76,6 +76,12 @@ class CudaEngine:
             log_prob = arrays["picked.0"].item() + (arrays["picked.1"].item() if band else 0.0)
             return log_prob, state if token is None else arrays["after"].copy()
 
+    def trace(self, state: Floats, tokens: Sequence[int | str]) -> Floats:
+        states = np.empty((len(tokens), state.size), np.float32)
+        for row, token in enumerate(tokens):
+            states[row] = state = self.step(state, token, END)[1]
+        return states
+
     def advance(self, states: Floats, tokens: Ids, unseen: Sequence[str] = ()) -> Floats:
         after, plan = np.empty_like(states), Plan(feeds=True, keeps="host")
         with self._lock:
