@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from lmtool.runtime.errors import InputError
+
 from .corpus.corpus import Corpus
 from .hardware import Hardware
 from .network.settings import NetworkSettings
@@ -20,6 +22,7 @@ LEARNING_RATES = {
     "rmsprop": 1e-3,
     "adadelta": 1.0,
 }
+MOST_WEIGHTS = 2_000_000_000
 MOST_NGRAMS = 150_000  # 5.7 MB in an int8 file
 FINE_TUNING_RATE = 0.25
 
@@ -73,10 +76,17 @@ def make_plan(
 
     shape = _shape(corpus)
     network = inherited or sized(SMALL if tokens < 50_000 else BASE)
-    for larger in () if inherited else map(sized, LARGER):
+    is_open = not inherited and not choices.values.keys() & {"embedding", "hidden"}
+    for larger in map(sized, LARGER if is_open else ()):
         weights = _recurrent_weights(larger)
         if weights <= 3 * tokens and 18 * weights <= seen(larger):
             network = larger
+
+    if (weights := _recurrent_weights(network)) > MOST_WEIGHTS:
+        raise InputError(
+            f"These layers have {weights / 1e9:.1f} billion weights, and a model file holds "
+            f"{MOST_WEIGHTS / 1e9:g} billion. Lower hidden, embedding or layers."
+        )
 
     passes = seen(network) / tokens
     # Overfitting grows with the passes, and with the weights for each token of text.

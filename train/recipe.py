@@ -16,8 +16,8 @@ class Recipe(BaseModel):
     mixed_precision: bool = True
 
     batching: Literal["segments", "stream", "sentences"] = "segments"
-    batch_size: PositiveInt = 64
-    window: PositiveInt = 35
+    batch_size: Annotated[int, Field(ge=1, le=65536)] = 64
+    window: Annotated[int, Field(ge=1, le=4096)] = 35
     segment_windows: PositiveInt = 8
 
     optimizer: Literal["adamw", "adam", "sgd", "adagrad", "rmsprop", "adadelta"] = "adamw"

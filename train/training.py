@@ -175,13 +175,15 @@ def _check_unchanged(folder: RunFolder, sources: list[Path], choices: Choices) -
     """Refuse to resume with other text or other settings."""
     description, corpus = folder.description, folder.corpus
     differences = [f"{path} has changed or is gone" for path in corpus.changed_sources()]
+    options = choices.settings(CorpusSettings)
+    known = [Path(path).resolve() for path in corpus.sources]
     differences += [
         f"{source} was not in its corpus"
-        for source in sources
-        if not any(
-            Path(known).resolve().is_relative_to(source.resolve()) for known in corpus.sources
-        )
+        for source in [*sources, options.valid, options.test]
+        if source and not any(path.is_relative_to(source.resolve()) for path in known)
     ]
+    if (options.vocabulary_size or len(corpus.vocabulary)) < len(corpus.vocabulary):
+        differences.append(f"its vocabulary has {len(corpus.vocabulary):,} tokens")
     stored: tuple[object, ...] = (
         corpus.text,
         corpus.reading,

@@ -17,7 +17,9 @@ def expected(folder):
 
 
 @each_version
-@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("int8", 0.01), ("int4", 0.03)])
+@pytest.mark.parametrize(
+    ("precision", "tolerance"), [("fp32", 1e-4), ("int8", 0.01), ("int4", 0.03)]
+)
 def test_a_stored_model_scores_as_it_did(folder, precision, tolerance):
     lm, results = LanguageModel(folder / f"{precision}.onnx", "cpu"), expected(folder)
     assert lm.score_batch(results["texts"]) == pytest.approx(results[precision], rel=tolerance)

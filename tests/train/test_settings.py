@@ -84,6 +84,12 @@ def test_a_given_length_or_setting_is_kept():
     found = plan(10**6, epochs=6, hidden=100, dropout=0.01, batch_size=3)
     assert (found.recipe.epochs, found.recipe.minutes, found.recipe.batch_size) == (6, None, 3)
     assert (found.network.hidden, found.network.dropout) == (100, 0.01)
+    assert found.network.embedding == 256
+
+
+def test_a_network_that_no_file_could_hold_is_refused():
+    with pytest.raises(LmtoolError, match="billion"):
+        plan(10**6, cell="lstm", hidden=16384, layers=4)
 
 
 def test_chinese_characters_get_full_width_bands_and_ngram_vectors():
