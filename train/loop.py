@@ -77,7 +77,7 @@ class Trainer:
         steps_a_reading = GPU_STEPS_A_READING if self._hardware.device.type == "cuda" else 1
         began = time.monotonic() - progress.seconds
         saved_at = self._read_at = progress.seconds
-        batches = self._batches()
+        batches, validation_seconds = self._batches(), 0.0
         with deferred_interrupts() as interrupt:
             while not progress.finished:
                 rate = schedule.learning_rate()
@@ -86,12 +86,14 @@ class Trainer:
                 told = self._hardware.gather((time.monotonic() - began, interrupt.is_set()))
                 progress.seconds, stopping = told[0][0], any(asked for _, asked in told)
 
-                validating = schedule.is_over() or schedule.wants_validation()
+                validating = schedule.is_over() or schedule.wants_validation(validation_seconds)
                 saving = validating or stopping or progress.seconds - saved_at > CHECKPOINT_SECONDS
                 if saving or progress.step % steps_a_reading == 0:
                     self._read_loss()
                 if validating:
                     self._validate(rate)
+                    spent = time.monotonic() - began - progress.seconds
+                    validation_seconds = self._hardware.gather(spent)[0]
                     progress.finished = schedule.is_over()
                 if saving:
                     self._save(draw=stopping or progress.finished or progress.seconds > 60)

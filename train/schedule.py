@@ -6,6 +6,7 @@ from .recipe import Recipe
 
 WARM_UP_STEPS = 30
 DECAYING_SHARE = 0.7
+TRAINING_PER_VALIDATION = 15  # in time, when the time is limited
 
 
 @dataclass(frozen=True)
@@ -67,11 +68,18 @@ class Schedule:
         falling = (1 - self.share_done()) / DECAYING_SHARE
         return recipe.learning_rate * min((progress.step + 1) / WARM_UP_STEPS, 1, falling)
 
-    def wants_validation(self) -> bool:
-        """The classic schedules validate each epoch; the linear one, 10 to 50 times in all."""
+    def wants_validation(self, cost: float) -> bool:
+        """The classic schedules validate each epoch; the linear one, up to 50 times in all.
+
+        `cost` is the seconds that the last validation took.
+        """
         epoch_ended = self._progress.batch == 0
         if self._recipe.schedule != "linear":
             return epoch_ended
+        if self._recipe.minutes and self._progress.history:
+            trained = self._progress.seconds - self._progress.history[-1].seconds
+            if trained < TRAINING_PER_VALIDATION * cost:
+                return False
         since = self.share_done() - self._progress.validated_at
         return since >= (0.02 if epoch_ended else 0.1 if self._passes() < 5 else 0.21)
 

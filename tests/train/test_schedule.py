@@ -24,6 +24,13 @@ def test_exponential_decay_starts_where_it_is_told_and_stops_at_its_floor():
     assert [Schedule(by_steps, Progress(step=n)).is_over() for n in (21, 22)] == [False, True]
 
 
+def test_validation_never_takes_much_of_a_limited_time():
+    progress = Progress(seconds=30, batch=5, validated_at=0.1, history=[Metrics(0, 0, 6, 0, 0, 9)])
+    schedule = Schedule(Recipe(minutes=1), progress)
+    assert schedule.wants_validation(cost=1)
+    assert not schedule.wants_validation(cost=3)
+
+
 def judged(perplexities, **choices):
     progress = Progress()
     schedule = Schedule(Recipe(learning_rate=1, schedule="halving", **choices), progress)
