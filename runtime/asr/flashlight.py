@@ -4,6 +4,7 @@ Scores are in log10, as those of flashlight's KenLM are, so weights tuned for it
 An object serves one decoder, and must be kept for as long as that decoder is.
 """
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -75,8 +76,9 @@ class _Adapter(LM):  # type: ignore[misc]
             )
         return self._nodes[state]
 
+    @abstractmethod
     def _extend(self, node: _Node, entry: str) -> _Node:
-        raise NotImplementedError
+        """Return what follows `node` by one entry of the decoder's dictionary."""
 
 
 class WordLM(_Adapter):
