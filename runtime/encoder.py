@@ -1,13 +1,21 @@
 """Callers' text and ids, checked and turned into the tokens that a scorer takes."""
 
+from collections.abc import Sequence
+from itertools import chain, repeat
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .errors import InputError
 from .scorer import Token
+from .sequences import Sequences
 from .text.characters import MARKER
 from .text.tokenizer import Tokenizer
 from .vocabulary import END, UNKNOWN, UNKNOWN_TOKEN, Vocabulary
+
+# The words of so many texts stay in the processor's cache until they are looked up.
+TEXTS_AT_ONCE = 64
 
 
 class Encoder:
@@ -31,9 +39,33 @@ class Encoder:
         for _ in range(tokens.count(UNKNOWN)):
             place = tokens.index(UNKNOWN, place + 1)
             charge += self.vocabulary.unknown_log_prob(words[place])
-            if self._spells and words[place] != UNKNOWN_TOKEN:
+            if self._is_spelled(words[place]):
                 tokens[place] = words[place]
         return tokens, charge
+
+    def encode_batch(self, texts: Sequence[str]) -> tuple[Sequences, NDArray[np.float64]]:
+        """Return the ids of texts, and each text's charge."""
+        blocks = [np.empty(0, np.int64)]
+        lengths: list[int] = []
+        unknown: list[str] = []
+        for first in range(0, len(texts), TEXTS_AT_ONCE):
+            sentences = list(map(self.tokenize, texts[first : first + TEXTS_AT_ONCE]))
+            lengths += map(len, sentences)
+            words = list(chain.from_iterable(sentences))
+            found = map(self.vocabulary.ids.get, words, repeat(UNKNOWN))
+            blocks.append(np.fromiter(found, np.int64, len(words)))
+            unknown += map(words.__getitem__, (blocks[-1] == UNKNOWN).nonzero()[0].tolist())
+        ids, counts = np.concatenate(blocks), np.array(lengths, np.int64)
+        if not unknown:
+            return Sequences(ids, counts), np.zeros(len(texts))
+        places = (ids == UNKNOWN).nonzero()[0]
+        charges = list(map(self.vocabulary.unknown_log_prob, unknown))
+        rows = counts.cumsum().searchsorted(places, "right")
+        if unseen := [word for word in dict.fromkeys(unknown) if self._is_spelled(word)]:
+            numbers = {word: id_ for id_, word in enumerate(unseen, self._size)}
+            ids[places] = list(map(numbers.get, unknown, repeat(UNKNOWN)))
+        totals = np.bincount(rows, charges, len(texts)).astype(np.float64, copy=False)
+        return Sequences(ids, counts, unseen), totals
 
     def encode_context(self, context: str) -> list[Token]:
         """Return the tokens of a context. A newline ends a sentence, if one has begun."""
@@ -65,6 +97,21 @@ class Encoder:
         tokens, charge = self.encode(words)
         return tokens[0] if tokens else None, charge
 
+    def encode_each(
+        self, tokens: Sequence[str | int] | NDArray[np.integer]
+    ) -> tuple[list[Token | None], NDArray[np.float64]]:
+        """`encode_one` for many tokens."""
+        given: list[Any] = tokens.tolist() if isinstance(tokens, np.ndarray) else list(tokens)
+        kinds, charges = set(map(type, given)), np.zeros(len(given))
+        if kinds == {int} and min(given) >= 0 and max(given) < self._size:
+            return given, charges
+        own: list[Token | None] = [UNKNOWN] * len(given)
+        if kinds == {str}:
+            own[:] = self.vocabulary.encode(given)
+        for row in [row for row, token in enumerate(own) if token == UNKNOWN]:
+            own[row], charges[row] = self.encode_one(given[row])
+        return own, charges
+
     def check_ids(self, ids: ArrayLike) -> NDArray[np.int64]:
         """Return `ids` as an array, if they are all ids of this model."""
         array = np.asarray(ids)
@@ -78,6 +125,9 @@ class Encoder:
     def is_unknown(token: Token) -> bool:
         """Whether `token` stands for a word outside the vocabulary."""
         return token == UNKNOWN or isinstance(token, str)
+
+    def _is_spelled(self, unknown_word: str) -> bool:
+        return self._spells and unknown_word != UNKNOWN_TOKEN
 
     def _bad_id(self, value: object) -> InputError:
         return InputError(

@@ -2,11 +2,12 @@
 
 import operator
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -21,7 +22,7 @@ from .scorer import Scorer, Token
 from .state import State
 from .text.settings import TextSettings
 from .text.tokenizer import Tokenizer
-from .text.writer import Writer
+from .text.writer import Script
 from .vocabulary import END, Vocabulary
 
 # How many texts `score_batch` holds as tokens at once.
@@ -98,13 +99,12 @@ class LanguageModel:
     ) -> NDArray[np.float64]:
         """Return ln P(text | its own state) for each text, all in one batch."""
         _check_lengths(states, texts, "texts")
-        encoded = [self.encoder.encode(self.encoder.tokenize(text)) for text in texts]
-        scores = np.array([charge for _, charge in encoded], np.float64)
+        sequences, scores = self.encoder.encode_batch(texts)
         if eos:
-            for tokens, _ in encoded:
-                tokens.append(END)
-        rows = [row for row, (tokens, _) in enumerate(encoded) if tokens]
-        scores[rows] += self.scorer.totals([states[r] for r in rows], [encoded[r][0] for r in rows])
+            return scores + self.scorer.totals(states, sequences.followed(END))
+        rows = sequences.lengths.nonzero()[0]
+        sequences = replace(sequences, lengths=sequences.lengths[rows])
+        scores[rows] += self.scorer.totals([states[row] for row in rows.tolist()], sequences)
         return scores
 
     def token_scores(self, text: str, *, context: str = "", eos: bool = True) -> list[TokenScore]:
@@ -137,17 +137,14 @@ class LanguageModel:
     ) -> tuple[NDArray[np.float64], list[State]]:
         """`step` for a whole beam in one call."""
         _check_lengths(states, tokens, "tokens")
-        log_probs, after = np.zeros(len(states)), list(states)
-        rows: list[int] = []
-        own: list[Token] = []
-        for row, (token, charge) in enumerate(map(self.encoder.encode_one, tokens)):
-            if token is not None:
-                rows.append(row)
-                own.append(token)
-                if charge:
-                    log_probs[row] = charge
-        if rows:
-            found, children = self.scorer.step_batch([after[row] for row in rows], own)
+        own, log_probs = self.encoder.encode_each(tokens)
+        if own and None not in own:
+            found, after = self.scorer.step_batch(states, cast("list[Token]", own))
+            return log_probs + found, after
+        after = list(states)
+        if rows := [row for row, token in enumerate(own) if token is not None]:
+            kept = [token for token in own if token is not None]
+            found, children = self.scorer.step_batch([after[row] for row in rows], kept)
             log_probs[rows] += found
             for row, child in zip(rows, children, strict=True):
                 after[row] = child
@@ -208,7 +205,8 @@ class LanguageModel:
     ) -> Iterator[str]:
         """Yield the pieces of text that follow `prompt`, up to the end of the sentence."""
         steps = self._sample(prompt, 1, max_tokens, Sampling(temperature, top_k, top_p), seed)
-        return filter(None, (pieces[0] for pieces in steps))
+        write = self._script.writer(prompt)
+        return filter(None, (write(ids.item()) for ids in steps))
 
     def generate_batch(
         self,
@@ -223,16 +221,20 @@ class LanguageModel:
     ) -> list[str]:
         """Return `count` continuations of `prompt`, written side by side."""
         steps = self._sample(prompt, count, max_tokens, Sampling(temperature, top_k, top_p), seed)
-        return ["".join(pieces) for pieces in zip([""] * count, *steps, strict=True)]
+        return self._script.write_streams(prompt, count, (ids.tolist() for ids in steps))
 
     @cached_property
     def _predictor(self) -> Predictor:
         return Predictor(self.scorer, self.encoder)
 
+    @cached_property
+    def _script(self) -> Script:
+        return Script(self.tokenizer.settings, self.vocabulary)
+
     def _sample(
         self, prompt: str, count: int, max_tokens: int, sampling: Sampling, seed: int | None
-    ) -> Iterator[list[str]]:
-        """Return an iterator of each stream's next piece."""
+    ) -> Iterator[NDArray[np.int64]]:
+        """Return an iterator of each stream's next id."""
         for name, value, least in (
             ("count", count, 1),
             ("max_tokens", max_tokens, 0),
@@ -241,9 +243,8 @@ class LanguageModel:
             if operator.index(value) < least:
                 raise InputError(f"{name} must be {least} or more, not {value}.")
         state = self.scorer.values([self.start(prompt)])
-        writers = [Writer(self.tokenizer.settings, self.vocabulary, prompt) for _ in range(count)]
         steps = self.scorer.engine.sample(state, count, sampling, np.random.default_rng(seed))
-        return (list(map(Writer.write, writers, ids.tolist())) for ids in islice(steps, max_tokens))
+        return islice(steps, max_tokens)
 
 
 def _check_lengths(

@@ -1,10 +1,12 @@
 """Sequences of ids merged by their shared beginnings, so that each is computed once."""
 
 from collections.abc import Sequence
-from itertools import chain
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
+
+from .sequences import Sequences
 
 
 class PrefixTree:
@@ -23,11 +25,10 @@ class PrefixTree:
         targets: [edges] The id that an edge scores.
     """
 
-    def __init__(self, sequences: Sequence[Sequence[int]]) -> None:
-        self._order = sorted(range(len(sequences)), key=sequences.__getitem__)  # type: ignore[arg-type]
-        ordered = [sequences[index] for index in self._order]
-        lengths = np.fromiter(map(len, ordered), np.int64, len(ordered))
-        ids = np.fromiter(chain.from_iterable(ordered), np.int64)
+    def __init__(self, sequences: Sequences | Sequence[Sequence[int]]) -> None:
+        given = sequences if isinstance(sequences, Sequences) else Sequences.of(sequences)
+        self._order, ids = _sorted(given)
+        lengths = given.lengths[self._order]
         self._starts = lengths.cumsum() - lengths
         places = np.arange(len(ids))
         depths = places - self._starts.repeat(lengths)
@@ -39,21 +40,27 @@ class PrefixTree:
         new = depths >= shared.repeat(lengths)
 
         # Depth by depth, a shared prefix comes right after its first occurrence.
-        by_depth = np.argsort(depths, kind="stable")
-        prefixes = np.empty_like(ids)
-        prefixes[by_depth] = new[by_depth].cumsum() - 1
-        firsts = by_depth[new[by_depth]]
+        # numpy sorts integers of up to 16 bits in linear time.
+        by_depth = depths.astype(np.min_scalar_type(lengths.max())).argsort(kind="stable")
+        new_by_depth = new[by_depth]
+        prefixes = np.empty_like(places)
+        prefixes[by_depth] = new_by_depth.cumsum() - 1
+        firsts = by_depth[new_by_depth]
         self._roots = int(np.count_nonzero(new[self._starts]))
         self._prefixes = prefixes
 
         ends = firsts[self._roots :]
-        self.targets = ids[ends]
-        parents, edges, self.nodes = np.unique(
-            prefixes[ends - 1], return_index=True, return_inverse=True
-        )
-        self.edges = np.append(edges, len(ends))
-        self.inputs = ids[firsts[parents]]
-        node_depths = depths[firsts[parents]]
+        self.targets = ids[ends].astype(np.int64)
+        # The edges of a node are neighbours.
+        left = prefixes[ends - 1]
+        begins = np.ones(len(ends) + 1, np.bool_)
+        np.not_equal(left[1:], left[:-1], out=begins[1:-1])
+        self.edges = begins.nonzero()[0]
+        self.nodes = begins[:-1].cumsum() - 1
+        parents = left[self.edges[:-1]]
+        node_places = firsts[parents]
+        self.inputs = ids[node_places].astype(np.int64)
+        node_depths = depths[node_places]
         levels = np.searchsorted(node_depths, np.arange(node_depths[-1] + 2))
         self.levels: list[int] = levels.tolist()
         self.sources = self.inputs.copy()
@@ -68,3 +75,13 @@ class PrefixTree:
         totals = np.empty(len(self._order))
         totals[self._order] = np.add.reduceat(by_prefix[self._prefixes], self._starts)
         return totals
+
+
+def _sorted(sequences: Sequences) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
+    """Return the order that sorts the sequences, and their ids in that order."""
+    # Big-endian bytes compare as their numbers do, and many times faster than lists.
+    data, bounds = sequences.ids.astype(">u4").tobytes(), (4 * sequences.lengths).cumsum().tolist()
+    keys = [data[first:end] for first, end in pairwise([0, *bounds])]
+    order = sorted(range(len(keys)), key=keys.__getitem__)
+    ids = np.frombuffer(b"".join(map(keys.__getitem__, order)), ">u4")
+    return np.array(order, np.int64), ids.astype(np.uint32)

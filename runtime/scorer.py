@@ -1,6 +1,7 @@
 """Scoring by token id: lazy states on top of an engine."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import repeat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,7 @@ from .engines.interface import Engine, Floats, Ids
 from .errors import InputError
 from .model_file import ModelFile
 from .prefix_tree import PrefixTree
+from .sequences import Sequences
 from .state import State
 from .vocabulary import END, UNKNOWN
 
@@ -55,7 +57,9 @@ class Scorer:
         for first in range(0, len(tokens), MOST_TRACED):
             part = tokens[first : first + MOST_TRACED]
             values = self.engine.trace(state._before, [state._token, *part[:-1]])
-            log_probs += self.engine.score(values, np.arange(len(part)), _targets(part)).tolist()
+            log_probs += self.engine.score(
+                values, np.arange(len(part)), self._targets(part)
+            ).tolist()
             state = State(self._digest, values[-1:].copy(), part[-1])
         return log_probs, state
 
@@ -70,47 +74,34 @@ class Scorer:
 
     def values(self, states: Sequence[State]) -> Floats:
         """Return the values [B, S] of one or more states, advancing the pending ones together."""
-        return np.concatenate(self._force(states))
-
-    def children(self, states: Sequence[State], tokens: Sequence[Token]) -> list[State]:
-        """Return each state followed by its token, without scoring the tokens."""
-        pairs = zip(self._force(states), tokens, strict=True)
-        return [State(self._digest, values, token) for values, token in pairs]
+        self._check_all(states)
+        pending = [state for state in dict.fromkeys(states) if state._after is None]
+        if pending:
+            after = self._advance(pending)
+            if len(pending) == len(states):
+                return after
+        return np.concatenate([state._after for state in states])
 
     def step_batch(
         self, states: Sequence[State], tokens: Sequence[Token]
     ) -> tuple[Floats, list[State]]:
         """`step` for one or more states. A state that is named twice is computed once."""
-        rows = {state: row for row, state in enumerate(dict.fromkeys(states))}
-        log_probs = self.engine.score(
-            self.values(list(rows)),
-            np.array([rows[state] for state in states], np.int64),
-            _targets(tokens),
-        )
-        return log_probs, self.children(states, tokens)
+        distinct, rows = _distinct(states)
+        log_probs = self.engine.score(self.values(distinct), rows, self._targets(tokens))
+        values = [state._after for state in states]
+        return log_probs, list(map(State, repeat(self._digest), values, tokens))  # type: ignore[arg-type]
 
     def totals(
-        self, states: Sequence[State], sequences: Sequence[Sequence[Token]]
+        self, states: Sequence[State], sequences: Sequences | Sequence[Sequence[Token]]
     ) -> NDArray[np.float64]:
         """Return the log-probability of each sequence, none of them empty, after its state."""
-        totals: NDArray[np.float64] = self.totals_by_kind(states, sequences)[0]
-        return totals
+        return self._totals(states, sequences, 1)[0]  # type: ignore[no-any-return]
 
     def totals_by_kind(
-        self, states: Sequence[State], sequences: Sequence[Sequence[Token]]
+        self, states: Sequence[State], sequences: Sequences | Sequence[Sequence[Token]]
     ) -> NDArray[np.float64]:
         """Return [2, N]: the `totals`, and the part of each that is due to unknown words."""
-
-        def score(group: slice) -> NDArray[np.float64]:
-            return self._score_group(states[group], sequences[group])
-
-        groups = list(self._groups(sequences))
-        if self._threads > 1 and len(groups) > 1:
-            from concurrent.futures import ThreadPoolExecutor
-
-            with ThreadPoolExecutor(self._threads) as pool:
-                return np.concatenate(list(pool.map(score, groups)), 1)
-        return np.concatenate([np.empty((2, 0)), *map(score, groups)], 1)
+        return self._totals(states, sequences, 2)
 
     def _check(self, state: State) -> None:
         if not isinstance(state, State):
@@ -118,17 +109,23 @@ class Scorer:
         if state._model != self._digest:
             raise InputError("This state comes from another model. Begin again with start().")
 
-    def _force(self, states: Sequence[State]) -> list[Floats]:
+    def _check_all(self, states: Collection[State]) -> None:
+        digest = self._digest
         for state in states:
-            self._check(state)
-        if pending := list({state: None for state in states if state._after is None}):
-            unseen: dict[str, int] = {}
-            tokens = self._number([state._token for state in pending], unseen)
-            before = np.concatenate([state._before for state in pending])
-            after = self.engine.advance(before, np.array(tokens, np.int64), list(unseen))
-            for state, values in zip(pending, after[:, None], strict=True):
-                state._after = values.copy()  # A view would keep the whole batch alive.
-        return [state._after for state in states]  # type: ignore[misc]
+            if type(state) is not State or state._model is not digest:
+                self._check(state)
+
+    def _advance(self, pending: Sequence[State]) -> Floats:
+        unseen: dict[str, int] = {}
+        after = self.engine.advance(*self._recipes(pending, unseen), list(unseen))
+        for state, values in zip(pending, after[:, None], strict=True):
+            state._after = values.copy()  # A view would keep the whole batch alive.
+        return after
+
+    def _recipes(self, states: Sequence[State], unseen: dict[str, int]) -> tuple[Floats, Ids]:
+        """Return the values [B, S] and the ids [B] that, fed to them, make `states`."""
+        tokens = self._number([state._token for state in states], unseen)
+        return np.concatenate([state._before for state in states]), np.array(tokens, np.int64)
 
     def _number(self, tokens: Sequence[Token], unseen: dict[str, int]) -> Sequence[int]:
         """Give each spelled word an id past the vocabulary's, recording it in `unseen`."""
@@ -139,47 +136,70 @@ class Scorer:
             for token in tokens
         ]
 
-    def _groups(self, sequences: Sequence[Sequence[Token]]) -> Iterator[slice]:
+    def _targets(self, tokens: Sequence[Token]) -> Ids:
+        if self.spells:
+            tokens = [UNKNOWN if isinstance(token, str) else token for token in tokens]
+        return np.array(tokens, np.int64)
+
+    def _totals(
+        self, states: Sequence[State], given: Sequences | Sequence[Sequence[Token]], kinds: int
+    ) -> NDArray[np.float64]:
+        if isinstance(given, Sequences):
+            sequences = given
+        else:
+            unseen: dict[str, int] = {}
+            numbered = [self._number(sequence, unseen) for sequence in given]
+            sequences = Sequences.of(numbered, list(unseen))
+
+        def score(group: slice) -> NDArray[np.float64]:
+            return self._score_group(states[group], sequences[group], kinds)
+
+        groups = list(self._groups(sequences))
+        if self._threads > 1 and len(groups) > 1:
+            from concurrent.futures import ThreadPoolExecutor
+
+            with ThreadPoolExecutor(self._threads) as pool:
+                return np.concatenate(list(pool.map(score, groups)), 1)
+        return np.concatenate([np.empty((kinds, 0)), *map(score, groups)], 1)
+
+    def _groups(self, sequences: Sequences) -> Iterator[slice]:
         """Cut the sequences into runs that the engine can take as one tree."""
         limit = self.engine.tree_tokens
         if self._threads > 1:
-            total = sum(map(len, sequences))
-            limit = min(limit, max(total // self._threads + 100, 1000))
-        first = tokens = 0
-        for index, sequence in enumerate(sequences):
-            if tokens and tokens + len(sequence) > limit:
-                yield slice(first, index)
-                first, tokens = index, 0
-            tokens += len(sequence)
-        if tokens:
-            yield slice(first, len(sequences))
+            limit = min(limit, max(len(sequences.ids) // self._threads + 100, 1000))
+        ends, first = sequences.lengths.cumsum(), 0
+        while first < len(ends):
+            bound = ends[first] - sequences.lengths[first] + limit
+            end = max(int(ends.searchsorted(bound, "right")), first + 1)
+            yield slice(first, end)
+            first = end
 
     def _score_group(
-        self, states: Sequence[State], sequences: Sequence[Sequence[Token]]
+        self, states: Sequence[State], sequences: Sequences, kinds: int
     ) -> NDArray[np.float64]:
+        size, words = self._size, sequences.unseen
         if len(sequences) == 1:  # This may be of any length, and a walk needs no memory.
-            log_probs = np.array(self.walk(states[0], sequences[0])[0])
-            unknown = self._is_unknown(np.array(self._number(sequences[0], {}), np.int64))
-            return np.array([[log_probs.sum()], [log_probs[unknown].sum()]])
-        roots = {state: root for root, state in enumerate(dict.fromkeys(states))}
-        for state in roots:
-            self._check(state)
-        unseen: dict[str, int] = {}
-        tree = PrefixTree(
-            [
-                [roots[state], *self._number(sequence, unseen)]
-                for state, sequence in zip(states, sequences, strict=True)
-            ]
-        )
-        before = np.concatenate([state._before for state in roots])
-        tokens = np.array(self._number([state._token for state in roots], unseen), np.int64)
-        scores = self.engine.score_tree(before, tokens, tree, list(unseen))
-        return np.stack([tree.totals(scores), tree.totals(scores * self._is_unknown(tree.targets))])
+            tokens = [id_ if id_ < size else words[id_ - size] for id_ in sequences.ids.tolist()]
+            log_probs = np.array([self.walk(states[0], tokens)[0]])
+            return np.array([part.sum(1) for part in self._kinds(log_probs, sequences.ids, kinds)])
+        roots, numbers = _distinct(states)
+        self._check_all(roots)
+        tree = PrefixTree(sequences.preceded(numbers))
+        unseen = {word: id_ for id_, word in enumerate(words, size)}
+        scores = self.engine.score_tree(*self._recipes(roots, unseen), tree, list(unseen))
+        return np.array([tree.totals(part) for part in self._kinds(scores, tree.targets, kinds)])
 
-    def _is_unknown(self, ids: Ids) -> NDArray[np.bool_]:
-        unknown: NDArray[np.bool_] = (ids == UNKNOWN) | (ids >= self._size)
-        return unknown
+    def _kinds(self, scores: Floats, targets: Ids, count: int) -> Iterator[Floats]:
+        """Yield the scores and, if `count` is 2, those of unknown words with the others at 0."""
+        yield scores
+        if count == 2:
+            yield scores * ((targets == UNKNOWN) | (targets >= self._size))
 
 
-def _targets(tokens: Sequence[Token]) -> Ids:
-    return np.array([UNKNOWN if isinstance(token, str) else token for token in tokens], np.int64)
+def _distinct(states: Sequence[State]) -> tuple[Sequence[State], Ids]:
+    """Return each state once, and the place [B] of each of `states` among those."""
+    distinct = list(dict.fromkeys(states))
+    if len(distinct) == len(states):
+        return distinct, np.arange(len(states))
+    places = dict(zip(distinct, range(len(distinct)), strict=True))
+    return distinct, np.fromiter(map(places.__getitem__, states), np.int64, len(states))

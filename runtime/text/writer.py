@@ -1,6 +1,9 @@
 """Tokens back to natural text, one at a time."""
 
 import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 from ..vocabulary import FIRST_WORD, UNKNOWN, UNKNOWN_TOKEN, Vocabulary
 from .characters import MARKER, is_wide
@@ -12,71 +15,125 @@ _JOINS_RIGHT = "([{«$£€¥#¿¡" + _JOINS_BOTH
 _CLITIC = re.compile(r"(?i)'(?:s|t|d|m|re|ve|ll)|n't")
 _PLURAL = re.compile(r"(?i)\w{3}s\Z")
 _SENTENCE_START = re.compile(r"(?:^|\n|(?<!\.\.)[.!?]\s)[\s\"'“‘(\[_]*\Z")
+_LETTER = re.compile(r"[^\W_]")
+_FROM_LAST_WORD = re.compile(r"\w{0,3}[^\W_][\W_]*\Z")
+_QUOTES = '"', "'", "_"
 _REMEMBERED = 16  # characters; enough for every rule here
+_REMEMBERED_MOVES = 1 << 14
+
+
+class Place(NamedTuple):
+    """All that the rules need to know of the text so far. A few hundred cover nearly any text."""
+
+    tail: str  # see `_outline`
+    open_quotes: frozenset[str]
+    spaced: bool  # whether a space is due, unless the next token joins what is before it
+
+
+class Script:
+    """The rules of writing a model's tokens. Threads may share one."""
+
+    def __init__(self, settings: TextSettings, vocabulary: Vocabulary) -> None:
+        self._settings = settings
+        self._vocabulary = vocabulary
+        self._capitalize = vocabulary.capitalized and settings.shown_case == "usual"
+        self._move = lru_cache(_REMEMBERED_MOVES)(self._write)
+
+    def writer(self, before: str = "") -> Callable[[int], str]:
+        """Return a function from each id in turn to its text, after a space if one belongs."""
+        place = self._begin(before)
+
+        def write(token_id: int) -> str:
+            nonlocal place
+            piece, place = self._move(place, token_id)
+            return piece
+
+        return write
+
+    def write_streams(self, before: str, count: int, steps: Iterable[Sequence[int]]) -> list[str]:
+        """Return the texts of `count` streams, given the next id of each at every step."""
+        places, columns = [self._begin(before)] * count, [[""] * count]
+        for ids in steps:
+            moves = list(map(self._move, places, ids))
+            columns.append([piece for piece, _ in moves])
+            places = [place for _, place in moves]
+        return list(map("".join, zip(*columns, strict=True)))
+
+    def _begin(self, before: str) -> Place:
+        line, last = before.rpartition("\n")[2], before[-1:]
+        is_open = (
+            sum(map(line.count, '"“”')) % 2,
+            re.search(r"(?<!\w)['‘](?:[^'’]|(?<=\w)['’](?=\w))*\Z", line),
+            line.count("_") % 2,
+        )
+        quotes = frozenset(quote for quote, found in zip(_QUOTES, is_open, strict=True) if found)
+        joins_right = last in quotes if last in _QUOTES else last in _JOINS_RIGHT + "“‘"
+        return Place(_outline(before), quotes, not (joins_right or self._settings.marks_words))
+
+    def _write(self, place: Place, token_id: int) -> tuple[str, Place]:
+        if token_id == UNKNOWN:
+            text = UNKNOWN_TOKEN
+        elif token_id < FIRST_WORD:
+            return "", place
+        else:
+            text = self._settings.show(self._vocabulary.spelling(token_id))
+
+        tail, quotes, spaced = place
+        last, space_follows = tail[-1:], False
+        if self._settings.marks_words:
+            spaced |= text.startswith(MARKER)
+            text = text.removeprefix(MARKER).replace(MARKER, " ")
+            if not text:
+                return "", _place(tail, quotes, spaced)
+            if text in ("“", "”") and not is_wide(last or " "):
+                # The marker shows the side.
+                quotes = quotes | {'"'} if tail and not spaced else quotes - {'"'}
+            text, quotes = self._pair(text, tail, quotes)
+        else:
+            text, quotes = self._pair(text, tail, quotes)
+            spaced &= not _joins_left(text, quotes)
+            space_follows = not _joins_right(text, quotes)
+
+        space = " " if spaced and last.strip() and not (is_wide(last) or is_wide(text[0])) else ""
+        if self._capitalize and text.islower() and _SENTENCE_START.search(tail + space):
+            text = text[0].upper() + text[1:]
+        return space + text, _place(_outline(tail + space + text), quotes, space_follows)
+
+    def _pair(self, text: str, tail: str, quotes: frozenset[str]) -> tuple[str, frozenset[str]]:
+        """Return the text, with a curly quote turned the right way, and the quotes left open."""
+        if text in ("“", "”") and self._settings.width == "fold":
+            return "”" if '"' in quotes else "“", quotes ^ {'"'}
+        is_possessive = text == "'" and text not in quotes and _PLURAL.search(tail)
+        return text, quotes ^ {text} if text in _QUOTES and not is_possessive else quotes
 
 
 class Writer:
     """Writes the text that follows `before`. The pieces that `write` returns concatenate."""
 
     def __init__(self, settings: TextSettings, vocabulary: Vocabulary, before: str = "") -> None:
-        self._settings = settings
-        self._vocabulary = vocabulary
-        self._capitalize = vocabulary.capitalized and settings.shown_case == "usual"
-        self._tail = before[-_REMEMBERED:]
-        self._word_begins = False
-        line = before.rpartition("\n")[2]
-        self._open = {
-            '"': sum(map(line.count, '"“”')) % 2 == 1,
-            "'": re.search(r"(?<!\w)['‘](?:[^'’]|(?<=\w)['’](?=\w))*\Z", line) is not None,
-            "_": line.count("_") % 2 == 1,
-        }
-        self._joins_right = self._open.get(before[-1:], before[-1:] in _JOINS_RIGHT + "“‘")
+        self.write = Script(settings, vocabulary).writer(before)
 
-    def write(self, token_id: int) -> str:
-        """Return the token's text, after a space if one belongs. `</s>` has none."""
-        if token_id == UNKNOWN:
-            text = UNKNOWN_TOKEN
-        elif token_id < FIRST_WORD:
-            return ""
-        else:
-            text = self._settings.show(self._vocabulary.spelling(token_id))
 
-        if self._settings.marks_words:
-            self._word_begins |= text.startswith(MARKER)
-            text = text.removeprefix(MARKER).replace(MARKER, " ")
-            if not text:
-                return ""
-            spaced, self._word_begins = self._word_begins, False
-            if text in ("“", "”") and not is_wide(self._tail[-1:] or " "):
-                self._open['"'] = bool(self._tail) and not spaced  # The marker shows the side.
-            text = self._pair(text)
-        else:
-            spaced = not self._joins_right
-            text = self._pair(text)
-            spaced &= not self._joins_left(text)
-            self._joins_right = self._opens(text)
+# Equal places are mostly one object, which makes them quick to compare.
+_place = lru_cache(1024)(Place)
 
-        last = self._tail[-1:]
-        space = " " if spaced and last.strip() and not (is_wide(last) or is_wide(text[0])) else ""
-        if self._capitalize and text.islower() and _SENTENCE_START.search(self._tail + space):
-            text = text[0].upper() + text[1:]
-        self._tail = (self._tail + space + text)[-_REMEMBERED:]
-        return space + text
 
-    def _pair(self, text: str) -> str:
-        """Track which quotes are open, and turn a curly one the right way."""
-        if text in ("“", "”") and self._settings.width == "fold":
-            self._open['"'] = not self._open['"']
-            return "“" if self._open['"'] else "”"
-        is_possessive = text == "'" and not self._open[text] and _PLURAL.search(self._tail)
-        if text in self._open and not is_possessive:
-            self._open[text] = not self._open[text]
-        return text
+def _outline(text: str) -> str:
+    """Return the end of `text` from the last four characters of a word, the letters made alike."""
+    tail = text[-_REMEMBERED:]
+    if found := _FROM_LAST_WORD.search(tail):
+        tail = found[0]
+    last = tail[-1:]
+    if not _LETTER.match(last):
+        return _LETTER.sub("a", tail)
+    return _LETTER.sub("a", tail[:-1]) + ("中" if is_wide(last) else last if last in "sSſ" else "a")
 
-    def _opens(self, text: str) -> bool:
-        return self._open.get(text, not text.strip(_JOINS_RIGHT + "“"))
 
-    def _joins_left(self, text: str) -> bool:
-        if text in self._open:
-            return not self._open[text]
-        return not text.strip(_JOINS_LEFT + "”") or _CLITIC.fullmatch(text) is not None
+def _joins_right(text: str, quotes: frozenset[str]) -> bool:
+    return text in quotes if text in _QUOTES else not text.strip(_JOINS_RIGHT + "“")
+
+
+def _joins_left(text: str, quotes: frozenset[str]) -> bool:
+    if text in _QUOTES:
+        return text not in quotes
+    return not text.strip(_JOINS_LEFT + "”") or _CLITIC.fullmatch(text) is not None

@@ -1,8 +1,9 @@
+import numpy as np
 import pytest
 
 from lmtool.runtime.text.settings import TextSettings
 from lmtool.runtime.text.tokenizer import Tokenizer
-from lmtool.runtime.text.writer import Writer
+from lmtool.runtime.text.writer import Script, Writer
 from lmtool.runtime.vocabulary import END, Vocabulary
 
 NAMES = {"i": "I", "london": "London"}
@@ -61,3 +62,11 @@ def test_case_follows_the_corpus_or_the_setting():
     assert rewrite("so i left", {}, capitalized=False) == "so i left"
     assert rewrite("So I left", shown_case="lower") == "so i left"
     assert rewrite("So I left", shown_case="upper") == "SO I LEFT"
+
+
+def test_streams_side_by_side_are_written_as_each_is_alone():
+    tokens = ["boys", "'", '"', "it", "'s", ".", "(", "好"]
+    settings, vocabulary = TextSettings(), Vocabulary(tokens, {}, capitalized=True)
+    steps = np.random.default_rng(0).integers(END, len(vocabulary), size=(12, 50))
+    alone = ["".join(map(Writer(settings, vocabulary, "So").write, s)) for s in steps.T.tolist()]
+    assert Script(settings, vocabulary).write_streams("So", 50, steps.tolist()) == alone
