@@ -22,7 +22,7 @@ from lmtool.runtime.errors import DeviceError
 from lmtool.train.corpus.corpus import Corpus
 
 from .cuda_peers import InOnnxRuntime, InTorch, Ours
-from .cuda_training import training_speeds
+from .cuda_training import our_speed, stock_speed
 from .models import timing_corpus, write_untrained, zipf_sentences
 from .stock import Stock, export_stock
 
@@ -126,6 +126,15 @@ def report(peers: Mapping[str, Any], corpus: Corpus, batches: list[int]) -> None
             print(f"| {work} | {rows} | {cells} | {best / times[OURS]:.1f}× |", flush=True)
 
 
+def report_training(corpus: Corpus, shape: Mapping[str, int], device: str) -> None:
+    print(
+        "\nTraining, in tokens a second.\n\n| Batch | lmtool | Stock | Ratio |\n|--:|--:|--:|--:|"
+    )
+    for rows in (64, 256) if device == "cuda" else (4,):
+        own, stock = (speed(corpus, shape, rows, 60, device) for speed in (our_speed, stock_speed))
+        print(f"| {rows} × 35 | {own:,.0f} | {stock:,.0f} | {own / stock:.1f}× |", flush=True)
+
+
 def measure(name: str, folder: Path, batches: list[int], rehearsing: bool) -> bool:
     """Print one model's tables; return whether its scores matched the CPU's."""
     vocabulary, shape = MODELS[name]
@@ -143,9 +152,7 @@ def measure(name: str, folder: Path, batches: list[int], rehearsing: bool) -> bo
     stock = stock_peers(Stock(vocabulary, **shape), cpu, folder, rehearsing)
     report({**ours, **dict(stock)}, corpus, batches)
     if rehearsing or torch.cuda.is_available():
-        rows, steps, device = (8, 2, "cpu") if rehearsing else (256, 50, "cuda")
-        own, theirs = training_speeds(corpus, shape, rows, steps, torch.device(device))
-        print(f"\nTraining: {own:,.0f} tokens/s; stock, {theirs:,.0f}; {own / theirs:.1f}×")
+        report_training(corpus, shape, "cpu" if rehearsing else "cuda")
     return matched
 
 

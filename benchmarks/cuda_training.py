@@ -1,63 +1,74 @@
-"""Training speed on a GPU: lmtool's network beside a stock full-softmax LSTM of its size."""
+"""Training speed on a GPU: lmtool's own loop beside a stock full-softmax LSTM of its size."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.nn import functional
 
 from lmtool.train.corpus.corpus import Corpus
-from lmtool.train.network.network import Network
+from lmtool.train.hardware import open_hardware
+from lmtool.train.loop import Trainer
 from lmtool.train.network.settings import NetworkSettings
-from lmtool.train.network.tensors import Ids, send
+from lmtool.train.recipe import Recipe
+from lmtool.train.run_folder import Description, RunFolder
 
 from .stock import Stock
 
-WINDOW, WARM_UP = 35, 3
+WINDOW, WARM_UP = 35, 40
 
 
-def training_speeds(
-    corpus: Corpus, shape: Mapping[str, int], rows: int, steps: int, device: torch.device
-) -> tuple[float, float]:
-    """Return the tokens a second of ours and of stock, each with AdamW and mixed precision."""
+class _Enough(Exception):
+    pass
+
+
+def our_speed(
+    corpus: Corpus, shape: Mapping[str, int], rows: int, steps: int, device: str
+) -> float:
+    """Return the tokens a second of the loop that `lmtool train` runs, with dropout."""
+    readings: dict[int, tuple[float, int]] = {}
+
+    def watch(_: object) -> None:
+        readings[trainer.progress.step] = time.perf_counter(), trainer.progress.tokens
+        if trainer.progress.step >= WARM_UP + steps:
+            raise _Enough
+
+    with TemporaryDirectory() as folder, open_hardware(device) as hardware:
+        run = RunFolder(Path(folder))
+        network = NetworkSettings.model_validate({**shape, "dropout": 0.2})
+        # So many epochs that no validation falls within these steps.
+        recipe = Recipe(epochs=10_000, batch_size=rows, window=WINDOW)
+        vars(run).update(corpus=corpus, description=Description(network=network, recipe=recipe))
+        trainer = Trainer(run, hardware, lambda message: None, watch)
+        try:
+            trainer.train()
+        except _Enough:
+            seconds, tokens = np.subtract(readings[WARM_UP + steps], readings[WARM_UP])
+    return float(tokens / seconds)
+
+
+def stock_speed(
+    corpus: Corpus, shape: Mapping[str, int], rows: int, steps: int, device: str
+) -> float:
+    """Return the tokens a second of cuDNN under autocast, with fused AdamW and no dropout."""
     places = np.arange((WARM_UP + steps) * rows * (WINDOW + 1)).reshape(-1, rows, WINDOW + 1)
-    batches = corpus.train.take(places, mode="wrap").astype(np.int64).transpose(0, 2, 1).copy()
-    ours = Network(NetworkSettings.model_validate(shape), corpus.vocabulary.tokens)
-    ours.initialize(corpus.train, corpus.counts)
-    stock = Stock(len(corpus.vocabulary), **shape)
-
-    def our_loss(ids: Ids) -> Tensor:
-        ours.pin()
-        with torch.autocast("cuda", torch.bfloat16, enabled=device.type == "cuda"):
-            loss: Tensor = ours(ids[:-1], ids[1:], ours.zero_state(rows))[0]
-        return loss / ids[1:].size
-
-    state = [part.to(device) for part in stock.zero_state(rows)]
-
-    def stock_loss(ids: Ids) -> Tensor:
-        tokens = send(ids, device)
-        # Without the loss scaling that float16 needs, which favours it.
-        with torch.autocast("cuda", torch.float16, enabled=device.type == "cuda"):
-            log_probs = stock(tokens[:-1], *state)[0]
-            return functional.nll_loss(log_probs.flatten(0, 1), tokens[1:].flatten())
-
-    return _speed(ours.to(device), our_loss, batches), _speed(stock.to(device), stock_loss, batches)
-
-
-def _speed(module: nn.Module, loss_of: Callable[[Ids], Tensor], batches: Ids) -> float:
-    optimizer = torch.optim.AdamW(module.parameters(), fused=True)
-
-    def train(part: Ids) -> float:
+    batches = torch.tensor(corpus.train.take(places, mode="wrap"), device=device).long().mT
+    stock = Stock(len(corpus.vocabulary), **shape).to(device)
+    optimizer, state = torch.optim.AdamW(stock.parameters(), fused=True), stock.zero_state(rows)
+    for part in batches[:WARM_UP], batches[WARM_UP:]:
         began = time.perf_counter()
         for ids in part:
-            loss_of(ids).backward()  # type: ignore[no-untyped-call]
-            nn.utils.clip_grad_norm_(module.parameters(), 0.5, foreach=True)
+            # Without the loss scaling that float16 needs, which favours it.
+            with torch.autocast("cuda", torch.float16, enabled=device == "cuda"):
+                log_probs = stock(ids[:-1], *state)[0]
+                loss = functional.nll_loss(log_probs.flatten(0, 1), ids[1:].flatten())
+            loss.backward()  # type: ignore[no-untyped-call]
+            nn.utils.clip_grad_norm_(stock.parameters(), 0.5, foreach=True)
             optimizer.step()
             optimizer.zero_grad()
-        next(module.parameters()).sum().item()  # Waits for the device.
-        return part[:, 1:].size / (time.perf_counter() - began)
-
-    train(batches[:WARM_UP])
-    return train(batches[WARM_UP:])
+        loss.item()  # Waits for the device.
+    return steps * rows * WINDOW / (time.perf_counter() - began)

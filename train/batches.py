@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from lmtool.runtime.vocabulary import END, PAD
 
-from .network.tensors import Ids
+from .network.indices import Ids
 from .recipe import Recipe
 
 Stream = NDArray[np.int32]
@@ -38,6 +38,12 @@ class Batch:
             padding = np.full_like(self.inputs[:, :1], PAD)
             return Batch(padding, padding, self.fresh)
         return Batch(self.inputs[:, rank::processes], self.targets[:, rank::processes], self.fresh)
+
+    def padded(self, window: int, rows: int) -> "Batch":
+        """Return the batch with padding below and to the right, up to [window, rows]."""
+        both = np.full((2, window, rows), PAD)
+        both[:, : self.inputs.shape[0], : self.inputs.shape[1]] = self.inputs, self.targets
+        return Batch(both[0], both[1], self.fresh)
 
 
 def sentence_spans(ids: Stream) -> Spans:

@@ -59,8 +59,8 @@ def _perplexity(network: Network, ids: Stream, spans: Spans, start: Tensor) -> f
         for first in range(0, len(spans), ROWS):
             group = spans[first : first + ROWS]
             state = start.expand(len(group), -1)
-            for batch in windows(ids, group, WINDOW):
-                loss, state = network(batch.inputs, batch.targets, state)
+            for batch in windows(ids, group, ROWS * WINDOW // len(group)):
+                loss, state = network.loss(batch.inputs, batch.targets, state)
                 total += loss
     return to_perplexity(total.item(), len(ids))
 

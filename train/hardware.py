@@ -31,6 +31,18 @@ class Hardware:
         return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
     @property
+    def generator(self) -> torch.Generator:
+        """The source of the device's random numbers."""
+        on_gpu = self.device.type == "cuda"
+        return (
+            torch.cuda.default_generators[self.device.index] if on_gpu else torch.default_generator
+        )
+
+    def arithmetic(self, mixed: bool) -> torch.autocast:
+        """Return a context that computes in bfloat16, if `mixed` and that is faster."""
+        return torch.autocast(self.device.type, torch.bfloat16, mixed and self.has_bfloat16)
+
+    @property
     def most_rows(self) -> int:
         """The batch size past which the device gains little."""
         return (512 if self.device.type == "cuda" else 128) * self.processes

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from itertools import count, islice
 
 import torch
-from torch import nn
 
 from lmtool.runtime.errors import RunError
 
 from .batches import Batch, Epoch
 from .curves import draw_curves
 from .evaluation import carried_perplexity, sentence_perplexity, start_state, to_perplexity
+from .gradients import gradients_for
 from .hardware import Hardware
 from .interrupts import deferred_interrupts
 from .network.network import Network
@@ -62,10 +62,7 @@ class Trainer:
             self._state = saved["carried"]["state"].to(hardware.device)
             restore_optimizer(self._optimizer, saved.get("optimizer", {}))
         self._schedule = Schedule(recipe, self.progress)
-        self._module: nn.Module = self.network
-        if hardware.processes > 1:
-            self._module = nn.parallel.DistributedDataParallel(self.network)
-        self._mixed = recipe.mixed_precision and hardware.has_bfloat16
+        self._gradients = gradients_for(self.network, recipe, hardware)
         # What has not yet been read from the device, and running averages of what has.
         self._loss, self._tokens = self._state.new_zeros(()), 0
         self._recent = [0.0, 0.0, 0.0]  # loss, tokens, seconds
@@ -74,7 +71,10 @@ class Trainer:
     def train(self) -> None:
         """Train to the end of the schedule. Ctrl-C saves, then raises KeyboardInterrupt."""
         progress, schedule = self.progress, self._schedule
-        steps_a_reading = GPU_STEPS_A_READING if self._hardware.device.type == "cuda" else 1
+        on_gpu = self._hardware.device.type == "cuda"
+        steps_a_reading = GPU_STEPS_A_READING if on_gpu else 1
+        # Otherwise the clock must decide nothing, so that a run can be repeated exactly.
+        counts_cost = on_gpu or self._recipe.minutes is not None
         began = time.monotonic() - progress.seconds
         saved_at = self._read_at = progress.seconds
         batches, validation_seconds = self._batches(), 0.0
@@ -92,12 +92,13 @@ class Trainer:
                     self._read_loss()
                 if validating:
                     self._validate(rate)
-                    spent = time.monotonic() - began - progress.seconds
-                    validation_seconds = self._hardware.gather(spent)[0]
                     progress.finished = schedule.is_over()
                 if saving:
                     self._save(draw=stopping or progress.finished or progress.seconds > 60)
                     saved_at = progress.seconds
+                if validating and counts_cost:
+                    spent = time.monotonic() - began - progress.seconds
+                    validation_seconds = self._hardware.gather(spent)[0]
                 if stopping and not progress.finished:
                     self._note(f"Saved. Go on with: lmtool train --resume --run {self._run.path}")
                     raise KeyboardInterrupt
@@ -124,25 +125,21 @@ class Trainer:
     def _update(self, batch: Batch, rate: float) -> None:
         recipe, hardware = self._recipe, self._hardware
         # Seeded by the step, dropout needs no generator in the checkpoint.
-        torch.manual_seed(hash((recipe.seed, self.progress.step, hardware.rank)))
+        hardware.generator.manual_seed(hash((recipe.seed, self.progress.step, hardware.rank)))
         own = batch.share(hardware.rank, hardware.processes)
         rows = slice(hardware.rank, batch.inputs.shape[1], hardware.processes)
         state = self.network.zero_state(own.inputs.shape[1])
         if not batch.fresh:
             state[: len(self._state[rows])] = self._state[rows]
-        with torch.autocast(hardware.device.type, torch.bfloat16, enabled=self._mixed):
-            loss, state = self._module(own.inputs, own.targets, state)
+        divisor = batch.tokens if recipe.loss == "mean" else batch.inputs.shape[1]
+        loss, state = self._gradients(own, state, hardware.processes / divisor)
         self._state[rows] = state[: len(self._state[rows])]
 
-        divisor = batch.tokens if recipe.loss == "mean" else batch.inputs.shape[1]
-        (loss * (hardware.processes / divisor)).backward()
-        nn.utils.clip_grad_norm_(self.network.parameters(), recipe.clip, foreach=True)
         for group in self._optimizer.param_groups:
             group["lr"] = rate
         self._optimizer.step()
-        self._optimizer.zero_grad()
         self.network.pin()
-        self._loss += loss.detach()
+        self._loss += loss
         self._tokens += batch.tokens
 
     def _read_loss(self) -> None:
@@ -174,7 +171,7 @@ class Trainer:
     def _validate(self, rate: float) -> None:
         progress, valid = self.progress, self._run.corpus.valid
         measure = carried_perplexity if self._recipe.batching == "stream" else sentence_perplexity
-        with torch.autocast(self._hardware.device.type, torch.bfloat16, enabled=self._mixed):
+        with self._hardware.arithmetic(self._recipe.mixed_precision):
             own = measure(self.network, valid, start_state(self.network, self._recipe, valid))
         perplexity = self._hardware.gather(own)[0]
         self._check_sound(perplexity < to_perplexity(DIVERGED_LOSS, 1))

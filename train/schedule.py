@@ -6,7 +6,7 @@ from .recipe import Recipe
 
 WARM_UP_STEPS = 30
 DECAYING_SHARE = 0.7
-TRAINING_PER_VALIDATION = 15  # in time, when the time is limited
+TRAINING_PER_VALIDATION = 15  # in time
 
 
 @dataclass(frozen=True)
@@ -71,12 +71,12 @@ class Schedule:
     def wants_validation(self, cost: float) -> bool:
         """The classic schedules validate each epoch; the linear one, up to 50 times in all.
 
-        `cost` is the seconds that the last validation took.
+        `cost` is the seconds that the last validation and its checkpoint took, if they count.
         """
         epoch_ended = self._progress.batch == 0
         if self._recipe.schedule != "linear":
             return epoch_ended
-        if self._recipe.minutes and self._progress.history:
+        if self._progress.history:
             trained = self._progress.seconds - self._progress.history[-1].seconds
             if trained < TRAINING_PER_VALIDATION * cost:
                 return False

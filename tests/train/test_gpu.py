@@ -9,9 +9,13 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from lmtool.train import train
+from lmtool.train.batches import Batch
+from lmtool.train.gradients import Gradients, ReplayedGradients
+from lmtool.train.hardware import Hardware
 from lmtool.train.network.coupled import CoupledLSTM
 from lmtool.train.network.network import Network
 from lmtool.train.network.settings import NetworkSettings
+from lmtool.train.recipe import Recipe
 
 pytestmark = pytest.mark.filterwarnings("ignore:LSTM with projections is not supported")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch sees no GPU")
@@ -37,7 +41,7 @@ def backward(network, mixed=False):
     """Take a training step as far as its gradients; return the loss."""
     ids = np.random.default_rng(0).integers(3, len(WORDS), (4, 8))
     with torch.autocast("cuda", torch.bfloat16, enabled=mixed):
-        loss, _ = network(ids[:-1], ids[1:], network.zero_state(8))
+        loss, _ = network.loss(ids[:-1], ids[1:], network.zero_state(8))
     loss.backward()
     torch.nn.utils.clip_grad_norm_(network.parameters(), 1e6)
     network.pin()
@@ -123,6 +127,32 @@ def test_a_step_on_the_gpu_matches_the_cpu_and_never_synchronises(name, mixed):
         for network in (on_cpu, on_gpu)
     )
     assert (found - expected).norm() < (0.05 if mixed else 0.005) * expected.norm()
+
+
+@pytest.mark.gpu
+@needs_gpu
+@pytest.mark.parametrize("name", NETWORKS)
+def test_replayed_gradients_match_computed_ones_and_never_synchronise(name):
+    hardware, random = Hardware(torch.device("cuda", 0)), np.random.default_rng(0)
+    recipe = Recipe(batch_size=8, window=12, mixed_precision=False)
+    networks = [build(name).cuda() for _ in range(2)]
+    ways = (
+        Gradients(networks[0], recipe, hardware),
+        ReplayedGradients(networks[1], recipe, hardware),
+    )
+    # The second batch needs more room than the first, and the last two fit in what it left.
+    for number, (rows, high) in enumerate([(8, 9), (8, 60), (5, 60), (3, 20)]):
+        ids = random.integers(3, high, (13, rows))
+        batch, state = Batch(ids[:-1], ids[1:], fresh=True), networks[0].zero_state(rows)
+        torch.cuda.set_sync_debug_mode("error" if number > 1 else "default")
+        try:
+            expected, found = (
+                [*way(batch, state, 1 / rows), *(w.grad for w in network.parameters() if w.numel())]
+                for way, network in zip(ways, networks, strict=True)
+            )
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+        torch.testing.assert_close(found, expected, atol=2e-3, rtol=2e-3)
 
 
 @pytest.mark.gpu

@@ -11,10 +11,11 @@ from torch.nn import functional
 
 from lmtool.runtime.vocabulary import PAD, START
 
-from .tensors import Ids, send
+from .indices import Arranged, Ids, Indices, Room
 
 # The logit of tokens that are never predicted. Minus infinity would turn comparisons into NaN.
 FLOOR = -60.0
+IGNORED = -1
 
 
 class Bands(nn.Module):
@@ -44,12 +45,24 @@ class Bands(nn.Module):
             places = np.flatnonzero((ids >= low) & (ids < self.edges[band + 1]))
             yield band, places, ids[places] - low
 
-    def forward(self, ids: Ids) -> Tensor:
-        """Return the vectors [N, width] of `ids` [N], which must be sorted."""
+    def arrange(self, ids: Ids, room: Room) -> tuple[Arranged, Ids]:
+        """Return what `forward` needs for distinct `ids` [N], and the row that each will get."""
+        arranged, places, first = {}, np.empty_like(ids), 0
+        for band, members, rows in self.members(ids):
+            name = f"read.{band}"
+            arranged[name] = room.fit(name, rows)
+            places[members] = first + np.arange(len(rows))
+            first += len(arranged[name])
+        return arranged, places
+
+    def forward(self, indices: Indices) -> Tensor:
+        """Return the vectors [N, width] of the arranged ids."""
         vectors = []
-        for band, _, rows in self.members(ids):
-            table, projection = self.tables[band], self.projection(band)
-            found = table.index_select(0, send(rows, table.device))
+        for band, table in enumerate(self.tables):
+            found, projection = (
+                table.index_select(0, indices[f"read.{band}"]),
+                self.projection(band),
+            )
             vectors.append(found if projection is None else (found @ projection).float())
         return torch.cat(vectors)
 
@@ -99,21 +112,28 @@ class Softmax(nn.Module):
             features = functional.linear(features, projection)
         return functional.linear(features, self.weight(band), self.biases[band])
 
-    def forward(self, features: Tensor, targets: Ids) -> Tensor:
-        """Return the summed negative log-likelihood of `targets` [N], leaving out padding."""
-
-        def loss(band: int, rows: Tensor, classes: Ids) -> Tensor:
-            logits, wanted = self.logits(band, rows), send(classes, rows.device)
-            return functional.cross_entropy(logits, wanted, ignore_index=-1, reduction="sum")
-
-        head = np.where(targets == PAD, -1, targets)
-        losses = []
+    def arrange(self, targets: Ids, room: Room) -> Arranged:
+        """Return what `forward` needs for `targets` [N], leaving out padding."""
+        head = np.where(targets == PAD, IGNORED, targets)
+        arranged = {"wanted.0": head}
         for band, places, rows in self.bands.members(targets):
             if band:
                 head[places] = self.bands.edges[1] + band - 1
-                chosen = features.index_select(0, send(places, features.device))
-                losses.append(loss(band, chosen, rows))
-        return sum(losses, loss(0, features, head))
+                name = f"wanted.{band}"
+                arranged[name] = room.fit(name, rows, IGNORED)
+                arranged[f"wanting.{band}"] = room.fit(name, places)
+        return arranged
+
+    def forward(self, features: Tensor, indices: Indices) -> Tensor:
+        """Return the summed negative log-likelihood of the arranged targets."""
+        losses = []
+        for band in range(len(self.biases)):
+            rows = features.index_select(0, indices[f"wanting.{band}"]) if band else features
+            logits, wanted = self.logits(band, rows), indices[f"wanted.{band}"]
+            losses.append(
+                functional.cross_entropy(logits, wanted, ignore_index=IGNORED, reduction="none")
+            )
+        return torch.cat(losses).sum()
 
     def log_probs(self, features: Tensor) -> Tensor:
         """Map features [N, width] to the whole distribution [N, V]."""

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from lmtool.runtime.alphabet import BLANK, Alphabet
 
-from .tensors import Ids, send
+from .indices import Arranged, Ids, Indices, Room
 
 
 class CharacterEncoder(nn.Module):
@@ -33,19 +34,21 @@ class CharacterEncoder(nn.Module):
             [functional.pad(bank, (0, 0, 0, span - bank.shape[1])) for bank in self.convolutions]
         )
 
-    def forward(self, ids: Ids) -> Tensor:
-        """Return the vectors [N, width] of the vocabulary's words `ids` [N]."""
-        return self.encode(self.spellings[ids].astype(int))
+    def arrange(self, ids: Ids, room: Room) -> tuple[Arranged, Ids]:
+        """Return what `forward` needs for distinct `ids` [N], and the row that each will get."""
+        spellings = self.spellings[room.fit("spelled", ids)]
+        length = room.size("letters", (spellings != BLANK).sum(1).max() + 1)
+        return {"spellings": spellings[:, :length].astype(np.int64)}, np.arange(len(ids))
 
-    def encode(self, spellings: Ids) -> Tensor:
-        """Return the vectors [N, width] of spellings [N, SPELLING_LENGTH]."""
-        length = (spellings != BLANK).sum(1).max() + 1
-        span = len(self.convolutions)
-        letters = functional.embedding(send(spellings[:, :length], self.table.device), self.table)
+    def forward(self, indices: Indices) -> Tensor:
+        """Return the vectors [N, width] of the arranged words."""
+        spellings = indices["spellings"]
+        length, span = spellings.shape[1], len(self.convolutions)
+        letters = functional.embedding(spellings, self.table)
         windows = functional.pad(letters, (0, 0, 0, span - 1)).unfold(1, span, 1)
         found = functional.linear(windows.transpose(2, 3).flatten(2), self.kernel().flatten(1))
         # As a pooling of channels-last images, the maximum is vectorised and cheap to undo.
-        strongest = functional.max_pool2d(found[:, None].permute(0, 3, 1, 2), (1, int(length)))
+        strongest = functional.max_pool2d(found[:, None].permute(0, 3, 1, 2), (1, length))
         return torch.tanh(strongest.flatten(1) + self.bias)
 
     @torch.no_grad()

@@ -11,9 +11,10 @@ from .bands import Bands, Softmax
 from .characters import CharacterEncoder, Highway
 from .classic import ClassicLayer
 from .coupled import CoupledLSTM
+from .indices import Arranged, Ids, Indices, Parcel, Room
 from .ngrams import HISTORY, Ngrams
 from .settings import NetworkSettings
-from .tensors import Ids, drop, send
+from .tensors import drop
 
 
 class Network(nn.Module):
@@ -99,13 +100,33 @@ class Network(nn.Module):
         """Return the state [rows, S] before any token."""
         return self.softmax.classes.new_zeros(rows, sum(self.state_sizes))
 
+    def arrange(self, ids: Ids, targets: Ids, room: Room) -> Arranged:
+        """Return the index arrays for predicting `targets` [T, B] after `ids` [T, B]."""
+        distinct, inverse = np.unique(ids.ravel(), return_inverse=True)
+        arranged, places = self.encoder.arrange(distinct, room)
+        arranged |= {"ids": ids, "places": places[inverse]}
+        return arranged | self.softmax.arrange(targets.ravel(), room)
+
     def features(self, ids: Ids, state: Tensor) -> tuple[Tensor, Tensor]:
         """Read ids [T, B]; return what the softmax reads [T, B, width] and the next state."""
-        rate = self.settings.rate
-        distinct, places = np.unique(ids.ravel(), return_inverse=True)
-        vectors = self.highway(self.encoder(distinct) * self.input_scale)
-        vectors = drop(vectors, rate("word") * self.training, (len(distinct), 1))
-        values = vectors.index_select(0, send(places, state.device)).view(*ids.shape, -1)
+        return self._read(Parcel.of(self.arrange(ids, ids, Room()), state.device).open(), state)
+
+    def loss(self, ids: Ids, targets: Ids, state: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the summed loss of `targets` [T, B] after `ids` [T, B], and the next state."""
+        return self.forward(
+            Parcel.of(self.arrange(ids, targets, Room()), state.device).open(), state
+        )
+
+    def forward(self, indices: Indices, state: Tensor) -> tuple[Tensor, Tensor]:
+        """`loss`, for a batch that is arranged and on the device."""
+        features, state = self._read(indices, state)
+        return self.softmax(features.flatten(0, 1), indices), state
+
+    def _read(self, indices: Indices, state: Tensor) -> tuple[Tensor, Tensor]:
+        rate, ids = self.settings.rate, indices["ids"]
+        vectors = self.highway(self.encoder(indices) * self.input_scale)
+        vectors = drop(vectors, rate("word") * self.training, (len(vectors), 1))
+        values = vectors.index_select(0, indices["places"]).view(*ids.shape, -1)
 
         states = list(torch.split(state, self.state_sizes, 1))
         if self.ngrams:
@@ -119,11 +140,6 @@ class Network(nn.Module):
         if self.ngrams:
             values = values + to_features
         return self._drop(values, rate("output")), torch.cat(states, 1).detach()
-
-    def forward(self, ids: Ids, targets: Ids, state: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the summed loss of `targets` [T, B] after `ids` [T, B], and the next state."""
-        features, state = self.features(ids, state)
-        return self.softmax(features.flatten(0, 1), targets.ravel()), state
 
     def _drop(self, values: Tensor, rate: float) -> Tensor:
         shape = values.shape[1:] if self.settings.locked_dropout else None

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from .tensors import Ids, drop, send
+from .tensors import drop
 
 HISTORY = 2
 # [order, age]: the weights of the two earlier tokens and the current one in each order's key.
@@ -49,9 +49,9 @@ class Ngrams(nn.Module):
         slots, first = np.unique(keys % SLOT_PRIME % len(self.checks), return_index=True)
         self.checks[torch.from_numpy(slots)] = torch.from_numpy(keys[first] % CHECK_PRIME).int()
 
-    def forward(self, ids: Ids, history: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, ids: Tensor, history: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Map ids [T, B] and the tokens before them [B, 2] to two additions and the new history."""
-        tokens = torch.cat([history.long().T, send(ids, history.device)])
+        tokens = torch.cat([history.long().T, ids])
         keys = (tokens.unfold(0, HISTORY + 1, 1)[:, :, None] * self.key_weights).sum(3)
         slots = keys % SLOT_PRIME % len(self.checks)
         rows = (slots + 1) * (self.checks[slots] == keys % CHECK_PRIME)
