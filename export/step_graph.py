@@ -11,7 +11,9 @@ from lmtool.train.network.bands import Bands
 from lmtool.train.network.characters import CharacterEncoder
 from lmtool.train.network.network import Network
 
+from .cpu_kernels import for_cpu
 from .layers import Layers, StoredBands
+from .over_time import Carried, over_time
 from .precision import Arithmetic, Precision, Ranges
 
 BATCH = "batch"
@@ -36,6 +38,7 @@ class StepGraph:
         first = own if self._appended else own - network.state_sizes[-1]
         self.features = [first, first + network.width]
         self.state_size = own + network.width * self._appended
+        self._loops: list[list[Carried]] = []
         self._add_softmax(self._add_core(self._add_input()))
 
     def state(self, state: Tensor) -> NDArray[np.float32]:
@@ -58,10 +61,14 @@ class StepGraph:
             cuts[f"band.{band}"] = ["features"], [f"band.{band}"]
         if isinstance(self._network.encoder, CharacterEncoder):
             cuts["spell"] = ["characters"], ["embedded"]
-        return {
-            name: self.graph.model(self.ports(*inputs), self.ports(*outputs))
-            for name, (inputs, outputs) in cuts.items()
+        graph = for_cpu(self.graph)
+        parts = {
+            name: graph.model(self.ports(*given), self.ports(*made))
+            for name, (given, made) in cuts.items()
         }
+        inputs: Ports = {**self.ports(*core), "state": (np.float32, [1, self.state_size])}
+        parts["trace"] = over_time(graph, self._loops).model(inputs, self.ports("next_state"))
+        return parts
 
     def ports(self, *names: str) -> Ports:
         """Return the types and shapes of the graph's named values."""
@@ -103,11 +110,15 @@ class StepGraph:
         sizes += network.state_sizes[len(network.layers) :] + [network.width] * self._appended
         parts = graph.split("state", sizes)
         if network.ngrams:
-            to_input, to_features, parts[-2] = layers.ngrams(network.ngrams, "token", parts[-2])
+            to_input, to_features, history = layers.ngrams(network.ngrams, "token", parts[-2])
+            self._loops.append([Carried(parts[-2], history)])
+            parts[-2] = history
             operand = self.arithmetic.operand(graph.op("Add", operand, to_input), "input")
         for index, layer in enumerate(network.layers):
             own = slice(index * len(layer.state_sizes), (index + 1) * len(layer.state_sizes))
-            parts[own] = layers.recurrent(layer, operand, parts[own], f"layer.{index}")
+            after = layers.recurrent(layer, operand, parts[own], f"layer.{index}")
+            self._loops.append(list(map(Carried, parts[own], after)))
+            parts[own] = after
             features = parts[own.start]
             operand = self.arithmetic.operand(features, f"layer.{index}.output")
         if network.projection:

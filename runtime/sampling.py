@@ -35,12 +35,23 @@ class Sampling:
         self, log_probs: NDArray[np.float32], noise: NDArray[np.float64]
     ) -> NDArray[np.intp]:
         """Pick a column of each row of falling `log_probs` [B, K], by uniform `noise` [B]."""
-        weights = np.exp((log_probs - log_probs[:, :1]) / np.float64(self.temperature or 1))
-        cumulative = weights.cumsum(1)
+        cumulative = self._cumulative(log_probs)
         last = (cumulative >= self.top_p * cumulative[:, -1:]).argmax(1)
         mass = cumulative[np.arange(len(last)), last]
         chosen: NDArray[np.intp] = (cumulative >= (noise * mass)[:, None]).argmax(1)
         return chosen
+
+    def choose_one(self, log_probs: NDArray[np.float32], noise: float) -> int:
+        """`choose` for one row [K], in a third of the time."""
+        cumulative = self._cumulative(log_probs)
+        last = cumulative.searchsorted(self.top_p * cumulative.item(-1))
+        return int(cumulative.searchsorted(noise * cumulative.item(last)))
+
+    def _cumulative(self, log_probs: NDArray[np.float32]) -> NDArray[np.float64]:
+        weights = log_probs.astype(np.float64)
+        weights -= log_probs.item(0) if log_probs.ndim == 1 else log_probs[:, :1]
+        weights /= self.temperature or 1
+        return np.add.accumulate(np.exp(weights, weights), -1)
 
 
 def likeliest(log_probs: NDArray[np.float32], count: int) -> NDArray[np.intp]:

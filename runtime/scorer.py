@@ -10,7 +10,7 @@ from .engines.interface import Engine, Floats, Ids
 from .errors import InputError
 from .model_file import ModelFile
 from .prefix_tree import PrefixTree
-from .sequences import Sequences
+from .sequences import Sequences, number_unseen
 from .state import State
 from .vocabulary import END, UNKNOWN
 
@@ -75,6 +75,8 @@ class Scorer:
     def values(self, states: Sequence[State]) -> Floats:
         """Return the values [B, S] of one or more states, advancing the pending ones together."""
         self._check_all(states)
+        if len(states) == 1:
+            return self._value(states[0])
         pending = [state for state in dict.fromkeys(states) if state._after is None]
         if pending:
             after = self._advance(pending)
@@ -115,6 +117,14 @@ class Scorer:
             if type(state) is not State or state._model is not digest:
                 self._check(state)
 
+    def _value(self, state: State) -> Floats:
+        """Return the state's own array, by which an engine knows it again."""
+        if state._after is None:
+            unseen: dict[str, int] = {}
+            token = np.array(self._number([state._token], unseen), np.int64)
+            state._after = self.engine.advance(state._before, token, list(unseen))
+        return state._after
+
     def _advance(self, pending: Sequence[State]) -> Floats:
         unseen: dict[str, int] = {}
         after = self.engine.advance(*self._recipes(pending, unseen), list(unseen))
@@ -128,13 +138,7 @@ class Scorer:
         return np.concatenate([state._before for state in states]), np.array(tokens, np.int64)
 
     def _number(self, tokens: Sequence[Token], unseen: dict[str, int]) -> Sequence[int]:
-        """Give each spelled word an id past the vocabulary's, recording it in `unseen`."""
-        if not self.spells:
-            return tokens  # type: ignore[return-value]
-        return [
-            unseen.setdefault(token, self._size + len(unseen)) if isinstance(token, str) else token
-            for token in tokens
-        ]
+        return number_unseen(tokens, self._size, unseen) if self.spells else tokens  # type: ignore[return-value]
 
     def _targets(self, tokens: Sequence[Token]) -> Ids:
         if self.spells:

@@ -53,3 +53,11 @@ class Sequences:
         ids = np.empty(len(old), np.int64)
         ids[old], ids[places] = self.ids, added
         return type(self)(ids, lengths, self.unseen)
+
+
+def number_unseen(tokens: Sequence[int | str], size: int, unseen: dict[str, int]) -> list[int]:
+    """Give each spelled word an id from `size` on, recording it in `unseen`."""
+    return [
+        unseen.setdefault(token, size + len(unseen)) if isinstance(token, str) else token
+        for token in tokens
+    ]

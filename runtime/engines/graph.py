@@ -1,6 +1,6 @@
 """A small builder of ONNX graphs, from which any part can be cut."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,13 +19,15 @@ Ports = Mapping[str, tuple[type[np.generic], Sequence[int | str | None]]]
 class Graph:
     """Nodes and constants, in the order that they were added. A value is its name."""
 
-    def __init__(self) -> None:
+    def __init__(self, prefix: str = "") -> None:
+        """`prefix` begins each name that is made up, to keep it apart from another graph's."""
+        self._prefix = prefix
         self.nodes: list[onnx.NodeProto] = []
         self.constants: dict[str, NDArray[Any]] = {}
 
     def constant(self, value: ArrayLike, dtype: type[np.generic]) -> str:
         """Add a constant."""
-        name = f"c{len(self.constants)}"
+        name = f"{self._prefix}c{len(self.constants)}"
         self.constants[name] = np.array(value, dtype, order="C")
         return name
 
@@ -39,7 +41,7 @@ class Graph:
 
     def op(self, kind: str, *inputs: str, name: str = "", **attributes: Any) -> str:
         """Add a node with one output."""
-        name = name or f"v{len(self.nodes)}"
+        name = name or f"{self._prefix}v{len(self.nodes)}"
         self.nodes.append(helper.make_node(kind, inputs, [name], **attributes))
         return name
 
@@ -51,7 +53,7 @@ class Graph:
         """Cut a value [B, sum(sizes)] into columns."""
         if len(sizes) == 1:
             return [value]
-        names = [f"v{len(self.nodes)}.{index}" for index in range(len(sizes))]
+        names = [f"{self._prefix}v{len(self.nodes)}.{index}" for index in range(len(sizes))]
         self.nodes.append(helper.make_node("Split", [value, self.ints(sizes)], names, axis=1))
         return names
 
@@ -59,15 +61,21 @@ class Graph:
         """Return before + weight * (after - before)."""
         return self.op("Add", before, self.op("Mul", weight, self.op("Sub", after, before)))
 
-    def model(self, inputs: Ports, outputs: Ports) -> onnx.ModelProto:
-        """Return a model of just the nodes that lead from `inputs` to `outputs`."""
-        needed, nodes = set(outputs), []
+    def needed(self, outputs: Collection[str], inputs: Collection[str] = ()) -> set[str]:
+        """Return the values that lead from `inputs` to `outputs`."""
+        needed = set(outputs)
         for node in reversed(self.nodes):
             if any(name in needed and name not in inputs for name in node.output):
-                nodes.append(node)
-                needed.update(node.input)
+                needed.update(name for inner in _with_body(node) for name in inner.input)
+        return needed
+
+    def model(self, inputs: Ports, outputs: Ports) -> onnx.ModelProto:
+        """Return a model of just the nodes that lead from `inputs` to `outputs`."""
+        needed = self.needed(outputs, inputs)
+        made = needed - set(inputs)
+        nodes = [node for node in self.nodes if not made.isdisjoint(node.output)]
         graph = helper.make_graph(
-            nodes[::-1],
+            nodes,
             PRODUCER,
             _describe({name: port for name, port in inputs.items() if name in needed}),
             _describe(outputs),
@@ -77,11 +85,18 @@ class Graph:
                 if name in needed
             ],
         )
-        domains = sorted({node.domain for node in nodes} | {""})
+        domains = sorted({inner.domain for node in nodes for inner in _with_body(node)} | {""})
         opsets = [helper.make_opsetid(domain, 1 if domain else OPSET) for domain in domains]
         return helper.make_model(
             graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name=PRODUCER
         )
+
+
+def _with_body(node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
+    """Yield a node and, for a Scan, those inside it, which may read the graph's own values."""
+    yield node
+    for attribute in node.attribute:
+        yield from attribute.g.node
 
 
 def _describe(ports: Ports) -> list[onnx.ValueInfoProto]:

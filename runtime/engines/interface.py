@@ -50,7 +50,7 @@ class Engine(Protocol):
         """Score each edge of `tree`, whose root r is `states[r]` once it is fed `tokens[r]`."""
 
     def sample(
-        self, state: Floats, count: int, sampling: Sampling, random: np.random.Generator
+        self, state: Floats, count: int, sampling: Sampling, random: "np.random.Generator"
     ) -> Iterator[Ids]:
         """Yield the next ids [count] of streams that begin at a state [1, S], until all end.
 

@@ -1,0 +1,97 @@
+"""Turning a step on a batch into a pass over one sequence, whose rows are its tokens in turn."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from lmtool.runtime.engines.graph import Graph
+
+
+class Carried(NamedTuple):
+    """The names of a piece of the state, before and after a token."""
+
+    before: str
+    after: str
+
+
+def over_time(step: Graph, loops: Sequence[Sequence[Carried]]) -> Graph:
+    """Return a graph that reads a state [1, S] and T tokens, and makes every value [T, width].
+
+    Each loop, such as a layer's, becomes a Scan of only the nodes that must wait for the token
+    before. The others run on all tokens together, and so read their weights once.
+    """
+    graph = Graph(prefix="time.")
+    graph.constants |= step.constants
+    needed = step.needed(["next_state"], ["embedded"])
+    graph.nodes += [node for node in step.nodes if not needed.isdisjoint(node.output)]
+    for loop in loops:
+        _scan(graph, loop)
+    return graph
+
+
+def _scan(graph: Graph, loop: Sequence[Carried]) -> None:
+    nodes = graph.nodes
+    waiting = _downstream(nodes, [piece.before for piece in loop])
+    needed = graph.needed([piece.after for piece in loop])
+    earlier: list[onnx.NodeProto] = []
+    body: list[onnx.NodeProto] = []
+    later: list[onnx.NodeProto] = []
+    for node in nodes:
+        if waiting.isdisjoint(node.input):
+            earlier.append(node)
+        else:
+            (later if needed.isdisjoint(node.output) else body).append(node)
+    made = [name for node in body for name in node.output]
+    inside = {*made, *(piece.before for piece in loop)}
+    read_outside = {name for node in later for name in node.input}
+    by_token = _downstream(nodes, ["embedded", "token"]) - inside
+    fed = list(dict.fromkeys(name for node in body for name in node.input if name in by_token))
+    kept = [name for name in made if name in read_outside]
+
+    def own(name: str) -> str:
+        return f"{name}.now" if name in inside or name in fed else name
+
+    steps = [
+        _renamed(node, list(map(own, node.input)), list(map(own, node.output))) for node in body
+    ]
+    steps += [helper.make_node("Identity", [own(name)], [f"{name}.kept"]) for name in kept]
+    inputs = [*(own(piece.before) for piece in loop), *map(own, fed)]
+    outputs = [*(own(piece.after) for piece in loop), *(f"{name}.kept" for name in kept)]
+    subgraph = helper.make_graph(steps, "token", _ports(inputs), _ports(outputs))
+
+    graph.nodes = earlier
+    axis = graph.constant([1], np.int64)
+    sequences = [graph.op("Unsqueeze", name, axis, name=f"{name}.in") for name in fed]
+    graph.nodes.append(
+        helper.make_node(
+            "Scan",
+            [*(piece.before for piece in loop), *sequences],
+            [*(f"{piece.after}.last" for piece in loop), *(f"{name}.out" for name in kept)],
+            body=subgraph,
+            num_scan_inputs=len(fed),
+        )
+    )
+    for name in kept:
+        graph.op("Squeeze", f"{name}.out", axis, name=name)
+    graph.nodes += later
+
+
+def _downstream(nodes: Sequence[onnx.NodeProto], sources: Collection[str]) -> set[str]:
+    found = set(sources)
+    for node in nodes:
+        if not found.isdisjoint(node.input):
+            found.update(node.output)
+    return found
+
+
+def _renamed(node: onnx.NodeProto, inputs: list[str], outputs: list[str]) -> onnx.NodeProto:
+    copy = helper.make_node(node.op_type, inputs, outputs, domain=node.domain)
+    copy.attribute.extend(node.attribute)
+    return copy
+
+
+def _ports(names: Sequence[str]) -> list[onnx.ValueInfoProto]:
+    return [helper.make_empty_tensor_value_info(name) for name in names]
