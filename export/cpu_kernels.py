@@ -1,13 +1,32 @@
 """The step's nodes, rewritten for ONNX Runtime's CPU kernels. Only the parts use the result."""
 
+from collections.abc import Collection
+
 import onnx
 
 from lmtool.runtime.engines.graph import Graph
+
+INTEGER_PRODUCT = "MatMulIntegerToFloat"
 
 
 def for_cpu(source: Graph) -> Graph:
     """Return a graph with the same named values, and cheaper products and sums."""
     return _Rewriter(source).graph
+
+
+def for_one_row(nodes: list[onnx.NodeProto], given: Collection[str]) -> list[onnx.NodeProto]:
+    """Let an integer product add a `given` row as its bias, which saves the node that adds it."""
+    products = {node.output[0]: node for node in nodes if node.op_type == INTEGER_PRODUCT}
+    nodes = list(nodes)
+    for add in [node for node in nodes if node.op_type == "Add" and node.input[1] in given]:
+        if product := products.get(add.input[0]):
+            inputs = [*product.input, "", add.input[1]]
+            fused = onnx.helper.make_node(
+                INTEGER_PRODUCT, inputs, add.output, domain=product.domain
+            )
+            nodes[nodes.index(add)] = fused
+            nodes.remove(product)
+    return nodes
 
 
 class _Rewriter:
@@ -18,23 +37,23 @@ class _Rewriter:
         self._one = self.graph.floats(1)
         for node in source.nodes:
             output = node.output[0]
-            if node.op_type == "Sum":
+            if self._is_int8_product(output):
+                self._add_int8_sum([output], "", output)
+            elif node.op_type == "Sum":
                 self._add_sum(list(node.input), output)
-            elif self._is_int8_product(output):
-                self._int8_product(output, name=output)
             else:
                 self.graph.nodes.append(node)
 
     def _add_sum(self, terms: list[str], output: str) -> None:
         """Join a bias to the first product, which reads the input and so needs no state."""
-        op, (total, *others) = self.graph.op, terms
-        if others and others[-1] in self.graph.constants:
-            bias = others.pop()
-            is_int8 = self._is_int8_product(total)
-            total = self._int8_product(total, bias) if is_int8 else op("Add", total, bias)
-        for term in others:
-            total = op("Add", total, term)
-        op("Identity", total, name=output)
+        bias = terms.pop() if terms[-1] in self.graph.constants else ""
+        if all(map(self._is_int8_product, terms)):
+            self._add_int8_sum(terms, bias, output)
+            return
+        total, *others = filter(None, [terms[0], bias, *terms[1:]])
+        for term in others[:-1]:
+            total = self.graph.op("Add", total, term)
+        self.graph.op("Add" if others else "Identity", total, *others[-1:], name=output)
 
     def _is_int8_product(self, value: str) -> bool:
         node = self._makers[value]
@@ -43,15 +62,22 @@ class _Rewriter:
             for name in node.input
         )
 
-    def _int8_product(self, value: str, bias: str = "", name: str = "") -> str:
-        # Given a scale for each column, the kernel copies them one by one at every call, which
-        # for one row takes as long as the product itself. Mul applies them ten times faster.
-        op, makers = self.graph.op, self._makers
-        (operand, scale, zero), (weights, scales, _) = (
-            makers[factor].input for factor in makers[value].input
-        )
-        inputs = [operand, weights, scale, self._one, zero]
-        if bias:
-            inputs += ["", op("Div", bias, scales)]
-        unscaled = op("MatMulIntegerToFloat", *inputs, domain="com.microsoft")
-        return op("Mul", unscaled, scales, name=name)
+    def _add_int8_sum(self, products: list[str], bias: str, output: str) -> None:
+        """Keep the running total in the units of the latest product's integers.
+
+        Given a scale for each column, the kernel copies them one by one at every call, which for
+        one row takes as long as the product. With scales of 1 it is fast, and it adds a bias
+        exactly as Add does, whether or not the processor fuses multiplication and addition.
+        """
+        op, makers, total, units = self.graph.op, self._makers, "", ""
+        for product in products:
+            (operand, scale, zero), (weights, scales, _) = (
+                makers[factor].input for factor in makers[product].input
+            )
+            before, units = units, op("Mul", scale, scales)
+            inputs = [operand, weights, self._one, self._one, zero]
+            if bias and not total:
+                inputs += ["", op("Div", bias, units)]
+            found = op(INTEGER_PRODUCT, *inputs, domain="com.microsoft")
+            total = op("Add", found, op("Mul", total, op("Div", before, units))) if total else found
+        op("Mul", total, units, name=output)

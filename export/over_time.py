@@ -9,6 +9,8 @@ from onnx import helper
 
 from lmtool.runtime.engines.graph import Graph
 
+from .cpu_kernels import for_one_row
+
 
 class Carried(NamedTuple):
     """The names of a piece of the state, before and after a token."""
@@ -28,8 +30,17 @@ def over_time(step: Graph, loops: Sequence[Sequence[Carried]]) -> Graph:
     needed = step.needed(["next_state"], ["embedded"])
     graph.nodes += [node for node in step.nodes if not needed.isdisjoint(node.output)]
     for loop in loops:
-        _scan(graph, loop)
+        _scan(graph, [_as_stored(graph, piece) for piece in loop])
     return graph
+
+
+def _as_stored(graph: Graph, piece: Carried) -> Carried:
+    """Carry a piece quantised if it is only read so, which spares a copy of its floats."""
+    first, *others = (node for node in graph.nodes if piece.before in node.input)
+    if others or first.op_type != "QuantizeLinear":
+        return piece
+    after = graph.op(first.op_type, piece.after, *first.input[1:], name=f"{piece.after}.stored")
+    return Carried(first.output[0], after)
 
 
 def _scan(graph: Graph, loop: Sequence[Carried]) -> None:
@@ -54,12 +65,15 @@ def _scan(graph: Graph, loop: Sequence[Carried]) -> None:
     def own(name: str) -> str:
         return f"{name}.now" if name in inside or name in fed else name
 
+    # The body may not give one value as two outputs.
+    copies = {piece.after: f"{piece.after}.kept" for piece in loop if piece.after in kept}
     steps = [
-        _renamed(node, list(map(own, node.input)), list(map(own, node.output))) for node in body
+        _renamed(node, list(map(own, node.input)), list(map(own, node.output)))
+        for node in for_one_row(body, fed)
     ]
-    steps += [helper.make_node("Identity", [own(name)], [f"{name}.kept"]) for name in kept]
+    steps += [helper.make_node("Identity", [own(name)], [copy]) for name, copy in copies.items()]
     inputs = [*(own(piece.before) for piece in loop), *map(own, fed)]
-    outputs = [*(own(piece.after) for piece in loop), *(f"{name}.kept" for name in kept)]
+    outputs = [*(own(piece.after) for piece in loop), *(copies.get(n, own(n)) for n in kept)]
     subgraph = helper.make_graph(steps, "token", _ports(inputs), _ports(outputs))
 
     graph.nodes = earlier

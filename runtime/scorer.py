@@ -56,16 +56,19 @@ class Scorer:
         # Only the recurrence must go token by token. The softmax then reads its weights once.
         for first in range(0, len(tokens), MOST_TRACED):
             part = tokens[first : first + MOST_TRACED]
-            values = self.engine.trace(state._before, [state._token, *part[:-1]])
+            values, state = self._trace(state, part)
             log_probs += self.engine.score(
                 values, np.arange(len(part)), self._targets(part)
             ).tolist()
-            state = State(self._digest, values[-1:].copy(), part[-1])
         return log_probs, state
 
     def read(self, state: State, tokens: Sequence[Token]) -> State:
         """Return the state after `tokens`, without scoring them."""
         self._check(state)
+        if len(tokens) >= FEWEST_TRACED:
+            for first in range(0, len(tokens), MOST_TRACED):
+                _, state = self._trace(state, tokens[first : first + MOST_TRACED])
+            return state
         for token in tokens:
             if state._after is None:
                 _, state._after = self.engine.step(state._before, state._token, END)
@@ -116,6 +119,11 @@ class Scorer:
         for state in states:
             if type(state) is not State or state._model is not digest:
                 self._check(state)
+
+    def _trace(self, state: State, tokens: Sequence[Token]) -> tuple[Floats, State]:
+        """Return the values [T, S] that each token follows, and the state after the last."""
+        values = self.engine.trace(state._before, [state._token, *tokens[:-1]])
+        return values, State(self._digest, values[-1:].copy(), tokens[-1])
 
     def _value(self, state: State) -> Floats:
         """Return the state's own array, by which an engine knows it again."""

@@ -34,6 +34,7 @@ class CpuEngine:
         self._softmax = Softmax(file.header, self._parts)
         self._size = file.header.bands[-1]
         self._reads_token = file.header.ngrams > 0
+        self._spells = file.header.alphabet is not None
         self._has_trace = "part.trace" in file
         # A decoder asks one state about many tokens in a row, and a keyboard predicts, then steps.
         self._recent: tuple[Floats | None, Outputs] = None, {}
@@ -49,7 +50,9 @@ class CpuEngine:
         if not self._has_trace:
             return np.concatenate([state := self._step(state, token)[0] for token in tokens])
         unseen: dict[str, int] = {}
-        ids = np.array(number_unseen(tokens, self._size, unseen), np.int64)
+        ids = np.array(
+            number_unseen(tokens, self._size, unseen) if self._spells else tokens, np.int64
+        )
         return self._parts["trace"](self._inputs(ids, list(unseen)) | {"state": state})[0]
 
     def advance(self, states: Floats, tokens: Ids, unseen: Sequence[str] = ()) -> Floats:

@@ -121,3 +121,18 @@ def test_a_tied_matrix_is_stored_once_in_seven_bits(corpus):
         w.numel() for w in network.parameters() if w.dim() > 1
     )
     assert max(np.abs(matrix).max() for matrix in matrices) == 63
+
+
+@pytest.mark.parametrize("precision", ["int8", "int4", "fp32"])
+@pytest.mark.parametrize("name", NETWORKS)
+def test_a_sentence_a_batch_and_single_steps_make_the_same_states(corpus, name, precision):
+    _, file = build(corpus, precision, NETWORKS[name])
+    engine, tokens = CpuEngine(file), corpus.train[:60].astype(np.int64)
+    states = [file.start_state()]
+    for token in tokens.tolist():
+        states.append(engine.step(states[-1], token, 0)[1])
+    before, after = np.concatenate(states[:-1]), np.concatenate(states[1:])
+    # A difference in the last bit could change how a quantised value rounds.
+    close = pytest.approx(after, rel=0, abs=1e-5 * (precision == "fp32"))
+    assert engine.trace(states[0], tokens.tolist()) == close
+    assert engine.advance(before, tokens) == close
