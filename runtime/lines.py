@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,9 +10,13 @@ from pathlib import Path
 from .errors import InputError
 
 LONGEST_LINE = 1 << 24  # characters
+COMPRESSED_SUFFIXES = (".gz", ".xz", ".bz2", ".zst")
+SAVE_AS_UTF8 = "Save it as UTF-8."
 
 _ADVICE = "Name its encoding with --encoding, such as gb18030, utf-16 or cp1252."
 _UNDECODABLE = "\udcff"
+# Some codecs, such as UTF-7, give halves of surrogate pairs with no error.
+_NOT_TEXT = re.compile("[\ud800-\udfff]")
 # Marking bad bytes, rather than raising while a buffer is decoded, lets us name their line.
 codecs.register_error("lmtool-mark", lambda error: (_UNDECODABLE, getattr(error, "end", 0)))
 
@@ -28,23 +33,40 @@ def read_lines(path: Path, encoding: str = "utf-8", *, advice: str = _ADVICE) ->
         yield line
 
 
+def read_whole(path: Path, most_bytes: int) -> str:
+    """Return a plain UTF-8 file, such as one of settings, that has at most `most_bytes`."""
+    with _explaining(path, "utf-8"), path.open("rb") as file:
+        data = file.read(most_bytes + 1)
+    if len(data) > most_bytes:
+        raise InputError(f"{path} is over {most_bytes >> 20} MB. Check that it is the right file.")
+    lines = list(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "lmtool-mark"))
+    for number, line in enumerate(lines, 1):
+        _check_decoded(line, path, "utf-8", number, 0, SAVE_AS_UTF8)
+    return "".join(lines)
+
+
 def arriving_lines(stream: io.BufferedReader, name: str, encoding: str) -> Iterator[list[str]]:
     """Yield the lines of a pipe without waiting for more, as many at a time as have arrived."""
-    number, rest = 0, ""
+    number, rest = 0, io.StringIO()
     with _explaining(name, encoding):
         characters = codecs.getincrementaldecoder(encoding)("lmtool-mark")
         decoder = io.IncrementalNewlineDecoder(characters, translate=True)
         while True:
             data = stream.read1(1 << 18)
-            *lines, rest = (rest + decoder.decode(data, final=not data)).split("\n")
-            if not data and rest:
-                lines.append(rest)
+            *lines, begun = decoder.decode(data, final=not data).split("\n")
+            if lines:
+                lines[0], rest = rest.getvalue() + lines[0], io.StringIO()
+            rest.write(begun)
+            if not data and rest.tell():
+                lines.append(rest.getvalue())
             for line in lines:
                 number += 1
+                if len(line) > LONGEST_LINE:
+                    raise _too_long(name, number)
                 _check_decoded(line, name, encoding, number, 0, _ADVICE)
             if lines:
                 yield [line.removeprefix("\ufeff") for line in lines]
-            if len(rest) > LONGEST_LINE:
+            if rest.tell() > LONGEST_LINE:
                 raise _too_long(name, number + 1)
             if not data:
                 return
@@ -73,8 +95,9 @@ def _too_long(source: Path | str, number: int) -> InputError:
 def _check_decoded(
     fragment: str, source: Path | str, encoding: str, number: int, column: int, advice: str
 ) -> None:
-    if _UNDECODABLE in fragment or ("\0" in fragment and _is_wide(fragment)):
-        column += fragment.replace("\0", _UNDECODABLE).index(_UNDECODABLE) + 1
+    undecodable = not fragment.isascii() and _NOT_TEXT.search(fragment)
+    if undecodable or ("\0" in fragment and _is_wide(fragment)):
+        column += _NOT_TEXT.sub("\0", fragment).index("\0") + 1
         raise InputError(
             f"{source} is not {encoding} text: decoding failed at line {number}, column "
             f"{column}. {advice}"
@@ -100,13 +123,15 @@ def _decode(path: Path, encoding: str, limit: int) -> Iterator[str]:
 @contextmanager
 def _explaining(path: Path | str, encoding: str) -> Iterator[None]:
     try:
-        yield
-    except InputError:
-        raise
-    except LookupError:
+        io.TextIOWrapper(io.BytesIO(), encoding)
+    except (LookupError, ValueError):
         raise InputError(
             f"--encoding {encoding} is not a known text encoding. Try utf-8, gb18030 or utf-16."
         ) from None
+    try:
+        yield
+    except InputError:
+        raise
     except UnicodeError as error:
         raise InputError(
             f"{path} is not {encoding} text: {error}. Name its encoding with --encoding, "

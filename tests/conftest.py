@@ -56,6 +56,12 @@ KINDS = {
     "chinese": ("chinese", {"ngrams": 500, "ngram_embedding": 16}),
     "chinese-words": ("chinese", {"tokens": "word"}),
 }
+CAPPED = """
+import resource
+resource.setrlimit(resource.RLIMIT_DATA, ({0} << 20, {0} << 20))
+resource.setrlimit(resource.RLIMIT_CPU, ({1}, {1}))
+import lmtool.cli.__main__
+"""
 
 
 class Workshop:
@@ -123,15 +129,21 @@ def any_lm(request, workshop):
 
 @pytest.fixture
 def lmtool(tmp_path):
-    """Run the real command in the test's own folder."""
+    """Run the real command in the test's own folder. `cap` is in megabytes and CPU seconds."""
 
-    def run(*arguments, stdin="", ok=True):
-        command = [sys.executable, "-m", "lmtool.cli", *map(str, arguments)]
-        done = subprocess.run(
-            command, input=stdin, capture_output=True, encoding="utf-8", cwd=tmp_path, check=False
+    def run(*arguments, stdin="", ok=True, cap=None):
+        start = ["-m", "lmtool.cli"]
+        if cap and sys.platform == "linux":  # Other systems do not enforce a cap on memory.
+            start = ["-c", CAPPED.format(*cap)]
+        command = [sys.executable, *start, *map(str, arguments)]
+        # As bytes, since on Windows a text pipe would double the \r of a line's ending.
+        done = subprocess.run(command, input=stdin.encode(), capture_output=True, cwd=tmp_path)
+        done.stdout, done.stderr = (
+            data.decode().replace(os.linesep, "\n") for data in (done.stdout, done.stderr)
         )
         assert "Traceback" not in done.stderr, done.stderr
-        assert (done.returncode == 0) == ok, done.stderr
+        assert "Out of memory" not in done.stderr
+        assert done.returncode in ((0,) if ok else (1, 2)), done.stderr
         return done
 
     return run

@@ -18,7 +18,7 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter
 from safetensors import SafetensorError
 from torch import Tensor
 
-from lmtool.runtime.atomic import write_atomically
+from lmtool.runtime.atomic import remove_leftovers, write_atomically
 from lmtool.runtime.errors import RunError
 
 from .corpus.corpus import Corpus
@@ -54,10 +54,11 @@ class RunFolder:
     def new(cls) -> Self:
         """Make a folder under ./runs that is named for the time."""
         stamp = f"{datetime.now():%Y%m%d-%H%M%S}"
+        RUNS.mkdir(exist_ok=True)
         for attempt in count(1):
             path = RUNS / (stamp if attempt == 1 else f"{stamp}-{attempt}")
             try:
-                path.mkdir(parents=True)
+                path.mkdir()
             except FileExistsError:
                 continue
             break
@@ -90,8 +91,7 @@ class RunFolder:
         except Timeout:
             raise RunError(f"Another training is using {self.path}. Give another --run.") from None
         try:
-            for leftover in self.path.glob(".*.partial"):
-                leftover.unlink()
+            remove_leftovers(self.path)
             yield
         finally:
             lock.release()

@@ -12,7 +12,7 @@ from typing import Self, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from lmtool.runtime.errors import InputError
-from lmtool.runtime.lines import read_lines
+from lmtool.runtime.lines import read_whole
 from lmtool.runtime.text.settings import ReadingSettings, TextSettings
 
 from .corpus.settings import CorpusSettings
@@ -34,6 +34,9 @@ KEYS: dict[type, set[str]] = {
 }
 ALL_KEYS = set().union(*KEYS.values())
 LISTS = {"filters", "bands", "band_divisors"}
+# Options of the commands that are no settings.
+OPTIONS = {"preset", "config", "for", "run", "resume", "from", "device", "out"}
+MOST_CONFIG_BYTES = 1 << 20
 
 
 class Choices:
@@ -42,7 +45,7 @@ class Choices:
     def __init__(self, values: Values) -> None:
         for key in values:
             if key not in ALL_KEYS:
-                raise InputError(f"There is no setting {key!r}. {_suggest(key)}")
+                raise InputError(f"There is no setting {key!r:.60}. {_suggest(key)}")
         self.values = {
             key: value.strip("[]()").split(",")
             if key in LISTS and isinstance(value, str)
@@ -50,7 +53,10 @@ class Choices:
             for key, value in values.items()
         }
         for group in KEYS:
-            self.settings(group)
+            for key, value in self.given(group).items():
+                # pydantic would take true for 1.
+                if isinstance(self.values[key], bool) and not isinstance(value, bool):
+                    raise InputError(f"{key} takes a number, not true or false.")
 
     @classmethod
     def gather(
@@ -93,7 +99,7 @@ class Choices:
             problem = error.errors()[0]
             message = problem["msg"].removeprefix("Value error, ").replace("Input", "it", 1)
             if problem["loc"]:
-                message = f"{problem['loc'][0]} cannot be {problem['input']!r}: {message}"
+                message = f"{problem['loc'][0]} cannot be {problem['input']!r:.60}: {message}"
             raise InputError(f"{message.rstrip('.')}.") from None
 
     def differences(self, *stored: object) -> list[str]:
@@ -118,14 +124,19 @@ def _preset(name: str) -> dict[str, object]:
 
 
 def _read_config(path: Path) -> dict[str, object]:
+    text = read_whole(path, MOST_CONFIG_BYTES)
     try:
-        return tomllib.loads("\n".join(read_lines(path, advice="Save it as UTF-8.")))
-    except tomllib.TOMLDecodeError as error:
+        values = tomllib.loads(text)
+        repr(values)  # A number too long to show in a message raises here.
+    except (ValueError, RecursionError) as error:
         raise InputError(
-            f'{path} is not TOML: {error}. Write one setting a line, as in cell = "gru".'
+            f'{path} is not TOML: {error!s:.200}. Write one setting a line, as in cell = "gru".'
         ) from None
+    return {key.replace("-", "_"): value for key, value in values.items()}
 
 
 def _suggest(key: str) -> str:
+    if key in OPTIONS:
+        return f"Give it as --{key}."
     near = difflib.get_close_matches(key, sorted(ALL_KEYS), 1)
     return f"Did you mean {near[0]}?" if near else "docs/training.md lists them."

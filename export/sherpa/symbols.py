@@ -6,22 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lmtool.runtime.errors import InputError
-from lmtool.runtime.lines import read_fragments, read_lines
+from lmtool.runtime.lines import SAVE_AS_UTF8, read_fragments, read_lines
 from lmtool.runtime.text.characters import MARKER, has_han
 from lmtool.runtime.text.tokenizer import Tokenizer
-from lmtool.runtime.vocabulary import END, FIRST_WORD, PAD, UNKNOWN
+from lmtool.runtime.vocabulary import END, FIRST_WORD
 from lmtool.train.corpus.corpus import Corpus
 from lmtool.train.corpus.sources import fingerprint
+from lmtool.train.corpus.word_lists import BLANKS, DISAMBIGUATION, control_id
 
-_BLANKS = ("<blk>", "<blank>", "<eps>", "<pad>")
-# `<pad>` is never predicted, so it stands for whatever else is not text.
-_ROLES = {
-    **dict.fromkeys([*_BLANKS, "<sos>", "<bos>", "<s>"], PAD),
-    **dict.fromkeys(["<sos/eos>", "<eos>", "</s>"], END),
-    "<unk>": UNKNOWN,
-}
-_LINE = re.compile(r"\s*(\S+)?\s+([0-9]{1,9})\s*")
-_DISAMBIGUATION = re.compile(r"#[0-9]+")
+_LINE = re.compile(r"(?:\s*+(\S++))?\s++([0-9]{1,9})\s*+")
 _RETRAIN = "Train with the recogniser's own --token-list and, if it has one, --subword-model."
 
 
@@ -37,7 +30,7 @@ def match_symbols(corpus: Corpus, token_list: Path | None) -> Symbols:
     """Map `token_list`, by default the one that was trained with, or refuse it by name."""
     path = token_list or _trained_with(corpus)
     symbols = _read(path)
-    if symbols[0].lower() not in _BLANKS:
+    if symbols[0].lower() not in BLANKS:
         raise InputError(f"{path} gives id 0 to {symbols[0]!r}, but sherpa-onnx needs <blk> there.")
     tokenizer, vocabulary = Tokenizer(corpus.text), corpus.vocabulary
     if corpus.text.tokens == "subword":
@@ -47,10 +40,8 @@ def match_symbols(corpus: Corpus, token_list: Path | None) -> Symbols:
         _refuse(f"{path} has subwords, but the model was trained on whole words", pieces)
 
     ids = [
-        PAD
-        if _DISAMBIGUATION.fullmatch(symbol)
-        else _ROLES.get(symbol.lower(), vocabulary.ids.get(tokenizer.normalize(symbol), -1))
-        for symbol in symbols
+        vocabulary.ids.get(tokenizer.normalize(symbol), -1) if control is None else control
+        for symbol, control in zip(symbols, map(control_id, symbols), strict=True)
     ]
     missing = [symbol for symbol, own in zip(symbols, ids, strict=True) if own < 0]
     _refuse(f"{path} has tokens that the model lacks", missing)
@@ -82,7 +73,7 @@ def _read(path: Path) -> list[str]:
     """Return the symbols by id, without the `#0`, `#1`… that follow the recogniser's outputs."""
     symbols: dict[int, str] = {}
     seen: set[str] = set()
-    for number, line in enumerate(read_lines(path, advice="Save it as UTF-8."), 1):
+    for number, line in enumerate(read_lines(path, advice=SAVE_AS_UTF8), 1):
         if not line.strip():
             continue
         if not (found := _LINE.fullmatch(line)):
@@ -96,7 +87,7 @@ def _read(path: Path) -> list[str]:
     if gaps := set(range(len(symbols) or 1)) - set(symbols):
         raise InputError(f"{path} has no symbol for id {min(gaps)}. Ids must count up from 0.")
     ordered = [symbols[index] for index in range(len(symbols))]
-    while len(ordered) > 1 and _DISAMBIGUATION.fullmatch(ordered[-1]):
+    while len(ordered) > 1 and DISAMBIGUATION.fullmatch(ordered[-1]):
         ordered.pop()
     return ordered
 
@@ -106,7 +97,7 @@ def _check_pieces(path: Path, symbols: list[str], tokenizer: Tokenizer) -> None:
 
     model = sentencepiece.SentencePieceProcessor(model_proto=tokenizer.settings.subword_model)
     listed = {symbol: index for index, symbol in enumerate(symbols)}
-    pieces = [piece for piece in tokenizer.subwords.pieces if piece.lower() not in _ROLES]
+    pieces = [piece for piece in tokenizer.subwords.pieces if control_id(piece) is None]
     _refuse(
         f"The subword model has pieces that {path} lacks", [p for p in pieces if p not in listed]
     )

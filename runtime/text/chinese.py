@@ -64,12 +64,15 @@ class LongestMatch:
 
     def __init__(self, words: Iterable[str]) -> None:
         self._words = frozenset(words)
-        self._longest = max(map(len, self._words), default=1)
+        lengths: dict[str, set[int]] = {}
+        for word in filter(None, self._words):
+            lengths.setdefault(word[0], set()).add(len(word))
+        self._lengths = {first: sorted(own, reverse=True) for first, own in lengths.items()}
 
     def split(self, text: str) -> list[str]:
         words, start = [], 0
         while start < len(text):
-            ends = range(min(len(text), start + self._longest), start, -1)
+            ends = (start + length for length in self._lengths.get(text[start], ()))
             end = next((end for end in ends if text[start:end] in self._words), None)
             if end is None:
                 end = start + 1

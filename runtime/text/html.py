@@ -78,6 +78,8 @@ def _whole_tags(lines: Iterator[str]) -> Iterator[str]:
             while size < _LONGEST_TAG and (more := next(lines, None)) is not None:
                 held.append(more)
                 size += len(more) + 1
+                if ">" not in more:
+                    continue
                 joined = " ".join(held)
                 if _TAG.match(joined, start.start()) or _BLOCK.match(joined, start.start()):
                     held = [joined]

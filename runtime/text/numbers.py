@@ -32,11 +32,11 @@ _CHINESE = rf"""(?x)
   | (?P<numerator>[0-9]{{1,2}})/(?P<denominator>[0-9]{{1,3}})(?![0-9])
   | (?P<range>(?<=[0-9%℃])[-—~](?=[1-9]))
   | (?P<minus>{_MINUS})? (?P<currency>[$£€¥])? (?P<number>{_NUMBER})
-    (?P<scale>[万亿]*) (?P<unit>%|‰|℃|°C)?
+    (?P<scale>[万亿]*) (?P<unit>%|‰|℃|°[Cc])?
 """
 # Newspapers write 3·5%, but 9·11 is a date.
 _RAISED_POINT = "(?<=[0-9])·(?=[0-9]+[%‰万亿倍元米吨公])"
-_CHINESE_AFTER = {"$": "美元", "£": "英镑", "€": "欧元", "¥": "元", "℃": "摄氏度", "°C": "摄氏度"}
+_CHINESE_AFTER = {"$": "美元", "£": "英镑", "€": "欧元", "¥": "元", "℃": "摄氏度", "°c": "摄氏度"}
 _CHINESE_BEFORE = {"%": "百分之", "‰": "千分之"}
 # 2 is 两 before these, and 二 elsewhere.
 _MEASURE = (
@@ -158,7 +158,7 @@ def _chinese(match: re.Match[str]) -> str:
     counts = words == "二" and compiled(_MEASURE).match(match.string, match.end("number"))
     if not is_ordinal and (counts or words.startswith(("二千", "二万", "二亿"))):
         words = "两" + words[1:]
-    unit = match["unit"] or match["currency"]
+    unit = (match["unit"] or match["currency"] or "").lower()
     before = ("负" if match["minus"] else "") + _CHINESE_BEFORE.get(unit, "")
     return before + words + match["scale"] + _CHINESE_AFTER.get(unit, "")
 

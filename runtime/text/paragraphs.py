@@ -1,20 +1,18 @@
 """A corpus file as a stream of paragraphs of bounded length."""
 
-import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from ..errors import InputError
-from ..lines import read_fragments, read_lines
+from ..lines import COMPRESSED_SUFFIXES, read_fragments
 from .html import strip_html
+from .records import read_records
 from .settings import ReadingSettings
 from .wrapping import measure_layout, take_sample, unwrap
 
 LONGEST_PARAGRAPH = 20_000  # characters
-COMPRESSED_SUFFIXES = (".gz", ".xz", ".bz2", ".zst")
 HTML_SUFFIXES = (".html", ".htm")
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 
@@ -33,7 +31,7 @@ def read_paragraphs(
 ) -> Iterator[str]:
     """Yield the stretches that no sentence crosses. `verbatim` yields the lines as they are."""
     if format_suffix(path) in JSON_SUFFIXES:
-        for record in _read_records(path, reading):
+        for record in read_records(path, reading):
             lines = _bounded((line, True) for line in record.splitlines())
             yield from lines if verbatim else _paragraphs(lines, reading, lambda _: None)
         return
@@ -54,9 +52,9 @@ def _paragraphs(
     layout, lines = measure_layout(sample), chain(sample, lines)
     if reading.unwrap == "auto":
         if not layout.wrapped:
-            note("not hard-wrapped, so lines stay apart (--unwrap yes joins them).")
+            note("not hard-wrapped, so lines stay apart.")
             return lines
-        note("hard-wrapped, so lines are joined (--unwrap no keeps them apart).")
+        note("hard-wrapped, so lines are joined.")
     return _bounded(unwrap(lines, layout))
 
 
@@ -78,28 +76,3 @@ def _bounded(fragments: Iterable[tuple[str, bool]]) -> Iterator[str]:
             text = ""
     if text:
         yield text
-
-
-def _read_records(path: Path, reading: ReadingSettings) -> Iterator[str]:
-    field = reading.text_field
-    for number, line in enumerate(read_lines(path, reading.encoding), 1):
-        if not line.strip():
-            continue
-        try:
-            record = json.loads(line)
-        except (ValueError, RecursionError) as error:
-            raise InputError(
-                f"{path}, line {number}, is not JSON ({getattr(error, 'msg', error)}). "
-                "JSON Lines has one whole object on each line."
-            ) from None
-        if isinstance(record, dict) and record.get(field, "") is None:
-            continue
-        text = record.get(field) if isinstance(record, dict) else record
-        if not isinstance(text, str):
-            found = f" It has: {', '.join(record)}." if isinstance(record, dict) else ""
-            raise InputError(
-                f'{path}, line {number}, has no text in a field "{field}".{found} '
-                "Name the field with --set text_field=NAME."
-            )
-        # JSON can hold half of a surrogate pair, which UTF-8 cannot.
-        yield text.encode(errors="ignore").decode()

@@ -2,41 +2,18 @@
 
 import zlib
 from collections.abc import Callable, Iterator
-from functools import cache, partial
 from pathlib import Path
 
-from ..lines import read_lines
+from ..lines import SAVE_AS_UTF8, read_lines
 from .characters import compiled
+from .cleaning import clean
 from .paragraphs import read_paragraphs
 from .settings import ReadingSettings, TextSettings
-
-__all__ = [
-    "PARTS",
-    "PREPARED_FILE",
-    "ReadingSettings",
-    "is_prepared",
-    "read_sentences",
-    "split_sentences",
-]
 
 PARTS = ("train", "valid", "test")
 # `lmtool prepare` leaves this beside the parts, whose lines are finished sentences.
 PREPARED_FILE = "prepared.json"
 
-# Printable ASCII only, as Chinese follows a link with no space. Final punctuation is the prose's.
-_LINK = r"(?i)(?:(?:https?|ftp)://|(?<![a-z0-9])www\.)[!#-;=?-~]*[a-z0-9/=#_&%~+-]"
-# The joiners U+200C and U+200D stay: Persian and Hindi are spelled with them.
-_CONTROL = (
-    r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad"
-    r"\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]"
-)
-# Not \p{Emoji}, which matches digits. The signs ©, ® and ™ are emoji only with U+FE0F.
-_EMOJI = (
-    r"(?V1)(?:[0-9#*]\ufe0f?\u20e3|[©®™]\ufe0f"
-    r"|[[\p{Extended_Pictographic}\p{Emoji_Modifier}\p{Regional_Indicator}]--[©®™]]"
-    r"[\ufe0e\ufe0f\u200d\U000e0020-\U000e007f]*)+"
-)
-_MAY_BE_EMOJI = "[\u203c-\u2bff\u3030\u303d\u3297\u3299\ufe0f\U0001f000-\U0001ffff]"
 _ITEM_NUMBER = r"\s*\d{1,3}[.．]\s*"
 _CLAUSE_END = r"(?<=[，；：。！？])(?![”’」』）])|(?<=[,;:])(?![0-9\"”’'])"
 
@@ -49,7 +26,7 @@ def read_sentences(
 ) -> Iterator[str]:
     """Yield the file's sentences, or the lines or utterances that `reading.unit` asks for."""
     if is_prepared(path):
-        yield from filter(None, map(str.strip, read_lines(path, advice="Save it as UTF-8.")))
+        yield from filter(None, map(str.strip, read_lines(path, advice=SAVE_AS_UTF8)))
         return
     verbatim = text.pretokenized
     for paragraph in read_paragraphs(path, reading, note, verbatim=verbatim):
@@ -63,7 +40,7 @@ def is_prepared(path: Path) -> bool:
 
 def split_sentences(paragraph: str, reading: ReadingSettings, *, verbatim: bool) -> list[str]:
     """Clean one paragraph and split it. No sentence is blank."""
-    text = paragraph if verbatim else _clean(paragraph, reading)
+    text = paragraph if verbatim else clean(paragraph, reading)
     sentences = [text] if verbatim or reading.unit == "line" else _segment(text)
     if reading.unit == "utterance" and not verbatim:
         sentences = [part for sentence in sentences for part in _utterances(sentence)]
@@ -95,20 +72,3 @@ def _segment(text: str) -> list[str]:
         else:
             sentences.append(part)
     return sentences
-
-
-def _clean(text: str, reading: ReadingSettings) -> str:
-    if reading.control_characters == "drop" and not text.isprintable():
-        text = compiled(_CONTROL).sub("", text)
-    if reading.links == "drop" and ("://" in text or "www." in text or "WWW." in text):
-        text = compiled(_LINK).sub(" ", text)
-    if reading.emoji == "drop" and not text.isascii() and compiled(_MAY_BE_EMOJI).search(text):
-        text = _emoji_remover()(text)
-    return text if text.isprintable() and "  " not in text else " ".join(text.split())
-
-
-@cache
-def _emoji_remover() -> Callable[[str], str]:
-    import regex
-
-    return partial(regex.compile(_EMOJI).sub, " ")

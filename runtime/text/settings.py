@@ -26,6 +26,8 @@ class TextSettings:
 
     def __post_init__(self) -> None:
         _check_choices(self)
+        if not all(isinstance(word, str) for word in self.user_words):
+            raise InputError("user_words must be a list of words.")
 
     @property
     def marks_words(self) -> bool:
@@ -80,3 +82,5 @@ def _check_choices(settings: TextSettings | ReadingSettings) -> None:
         value, choices = getattr(settings, field.name), get_args(field.type)
         if get_origin(field.type) is Literal and value not in choices:
             raise InputError(f"{field.name} cannot be {value!r}. Use one of: {', '.join(choices)}.")
+        if field.type in (bool, str) and type(value) is not field.type:
+            raise InputError(f"{field.name} cannot be {value!r:.60}.")

@@ -1,12 +1,13 @@
 import bz2
 import gzip
+import io
 import lzma
 
 import pytest
 
 from lmtool.runtime import lines
 from lmtool.runtime.errors import InputError
-from lmtool.runtime.lines import read_fragments, read_lines
+from lmtool.runtime.lines import arriving_lines, read_fragments, read_lines, read_whole
 
 TEXT = "one line\n\n第二行\n"
 LINES = ["one line", "", "第二行"]
@@ -63,3 +64,37 @@ def test_a_long_line_is_refused_or_comes_in_fragments(tmp_path, monkeypatch):
         read(tmp_path, b"abcd\nabcde\n")
     fragments = list(read_fragments(tmp_path / "a.txt", "utf-8", 3))
     assert fragments == [("abc", False), ("d", True), ("abc", False), ("de", True)]
+
+
+@pytest.mark.parametrize("size", [1, 2, 100])
+def test_a_pipe_gives_the_same_lines_however_its_bytes_arrive(size):
+    class Trickle(io.BytesIO):
+        def read1(self, wanted):
+            return self.read(size)
+
+    for text in TEXT, "\ufeff" + TEXT.replace("\n", "\r\n"), TEXT[:-1]:
+        batches = arriving_lines(Trickle(text.encode()), "pipe", "utf-8")
+        assert [line for batch in batches for line in batch] == LINES
+
+
+@pytest.mark.parametrize("encoding", ["hex", "rot13", "", "a\0"])
+def test_a_codec_that_is_not_for_text_is_refused(tmp_path, encoding):
+    with pytest.raises(InputError, match="not a known text encoding"):
+        read(tmp_path, b"a", encoding=encoding)
+    with pytest.raises(InputError, match="not a known text encoding"):
+        next(arriving_lines(io.BytesIO(b"a"), "pipe", encoding))
+
+
+def test_half_a_surrogate_pair_is_a_decoding_error(tmp_path):
+    with pytest.raises(InputError, match="line 1, column 2"):
+        read(tmp_path, b"a+2AA- b", encoding="utf-7")
+
+
+def test_a_whole_file_is_read_as_its_lines_are(tmp_path):
+    path = tmp_path / "a.toml"
+    for ending in "\n", "\r\n", "\r":
+        path.write_text(TEXT, "utf-8-sig", newline=ending)
+        assert read_whole(path, 100) == TEXT
+    path.write_text(TEXT, "gb18030")
+    with pytest.raises(InputError, match=r"line 3.*Save it as UTF-8"):
+        read_whole(path, 100)

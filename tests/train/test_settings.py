@@ -42,6 +42,8 @@ def test_options_beat_the_file_which_beats_the_preset(tmp_path):
         ({"values": {"cell": "lstn"}}, "'lstm'"),
         ({"values": {"case": "lower"}}, "'fold'"),
         ({"values": {"input": "characters", "tied": True}}, "tied=false"),
+        ({"values": {"hidden": True}}, "hidden takes a number"),
+        ({"values": {"preset": "tiny"}}, "Give it as --preset"),
         ({"preset": "huge"}, "tiny, base, large"),
         ({"config": __file__}, "not TOML"),
     ],
@@ -49,6 +51,23 @@ def test_options_beat_the_file_which_beats_the_preset(tmp_path):
 def test_a_bad_setting_is_named_with_its_fix(arguments, message):
     with pytest.raises(LmtoolError, match=message):
         gather(**arguments)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["a = " + "[" * 5000, "hidden = " + "9" * 5000, "cell = 0x" + "f" * 5000, "a" * 5000 + " = 1"],
+    ids=["nested", "decimal", "hexadecimal", "key"],
+)
+def test_an_outsized_value_in_a_file_gets_a_short_message(tmp_path, text):
+    (tmp_path / "settings.toml").write_text(text)
+    with pytest.raises(LmtoolError, match=r"not TOML|no setting") as refusal:
+        gather(config=tmp_path / "settings.toml")
+    assert len(str(refusal.value)) < 500
+
+
+def test_a_file_may_spell_a_key_as_its_option_does(tmp_path):
+    (tmp_path / "settings.toml").write_text("vocabulary-size = 99")
+    assert gather(config=tmp_path / "settings.toml").values == {"vocabulary_size": 99}
 
 
 def test_no_key_belongs_to_two_groups():

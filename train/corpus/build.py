@@ -124,7 +124,9 @@ def _build_vocabulary(parts: Parts, tokenizer: Tokenizer, settings: CorpusSettin
     if earlier is not None and not (settings.vocabulary_size or settings.token_list):
         return earlier
     counts = count_tokens(parts.paths["train"], tokenizer.split_prepared)
-    tokens = choose_tokens(counts, tokenizer, settings)
+    if not (tokens := choose_tokens(counts, tokenizer, settings)):
+        source = settings.token_list or "The training text"
+        raise InputError(f"{source} has no token but <unk> and the like, so none can be learned.")
     if earlier is not None:
         spellings = {token: earlier.spelling(i) for token, i in earlier.ids.items()}
         capitalized = earlier.capitalized

@@ -1,10 +1,11 @@
 """Raw files to one file of prepared sentences."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from lmtool.runtime.chunks import chunks
 from lmtool.runtime.errors import InputError
 from lmtool.runtime.text.paragraphs import read_paragraphs
 from lmtool.runtime.text.sentences import read_sentences, split_sentences
@@ -37,16 +38,24 @@ def clean_files(
 ) -> Cleaned:
     """Write the sentences of `files` to `out`, one on each line."""
     verbatim = tokenizer.settings.pretokenized
+
+    def note_layout(message: str) -> None:
+        note(f"{message} --unwrap yes or no overrides that.")
+
     paragraphs = (
         paragraph
         for number, path in enumerate(files)
         for paragraph in read_paragraphs(
-            path, reading, note if number < _NOTED_FILES else lambda _: None, verbatim=verbatim
+            path,
+            reading,
+            note_layout if number < _NOTED_FILES else lambda _: None,
+            verbatim=verbatim,
         )
     )
+    batches = chunks(filter(str.strip, paragraphs), len, BATCH_SIZE)
     total = Cleaned()
     with out.open("wb") as file:
-        for text, part in parallel_map(partial(_clean, tokenizer, reading), _batches(paragraphs)):
+        for text, part in parallel_map(partial(_clean, tokenizer, reading), batches):
             file.write(text)
             total.sentences += part.sentences
             total.tokens += part.tokens
@@ -71,18 +80,6 @@ def _not_empty(cleaned: Cleaned, files: Sequence[Path]) -> Cleaned:
         names = ", ".join(map(str, files[:_NOTED_FILES]))
         raise InputError(f"There is no text in {names}, or none is left after cleaning.")
     return cleaned
-
-
-def _batches(paragraphs: Iterable[str]) -> Iterator[list[str]]:
-    batch, size = [], 0
-    for paragraph in filter(str.strip, paragraphs):
-        batch.append(paragraph)
-        size += len(paragraph)
-        if size >= BATCH_SIZE:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
 
 
 def _clean(

@@ -14,6 +14,7 @@ from lmtool.runtime.text.settings import ReadingSettings, TextSettings
 from lmtool.runtime.vocabulary import Vocabulary
 
 from .encoding import ID_TYPE
+from .prepared import DAMAGE, Prepared
 from .report import Report
 from .sources import fingerprint
 
@@ -45,31 +46,31 @@ class Corpus:
         """Reopen what `build_corpus` wrote. The sources are not needed."""
         try:
             data = json.loads((folder / DESCRIPTION_FILE).read_bytes())
-            report = Report.from_json(data["report"])
-            return cls(
+            report, prepared = Report.from_json(data["report"]), Prepared.from_json(data)
+            corpus = cls(
                 train=map_ids(folder, "train", report.train.tokens),
                 valid=map_ids(folder, "valid", report.valid.tokens),
                 test=map_ids(folder, "test", report.test.tokens),
-                vocabulary=Vocabulary.from_json(data["vocabulary"]),
+                vocabulary=prepared.vocabulary,
                 counts=np.array(data["counts"], np.int64),
-                text=TextSettings.from_json(data["text"]),
-                reading=ReadingSettings.from_json(data["reading"]),
+                text=prepared.text,
+                reading=prepared.reading,
                 report=report,
                 sources=data["sources"],
             )
-        except (OSError, ValueError, KeyError, TypeError) as error:
+            corpus._check_ids()
+        except (*DAMAGE, OverflowError) as error:
             raise RunError(
                 f"The corpus in {folder} is missing or damaged ({error}). Start a new run."
             ) from error
+        return corpus
 
     def save_description(self, folder: Path) -> None:
         """Write all but the ids, which are in `folder` already."""
         data = {
-            "text": self.text.to_json(),
-            "reading": self.reading.to_json(),
+            **Prepared(self.text, self.reading, self.vocabulary).to_json(),
             "report": asdict(self.report),
             "sources": self.sources,
-            "vocabulary": self.vocabulary.to_json(),
             "counts": self.counts.tolist(),
         }
         write_atomically(folder / DESCRIPTION_FILE, json.dumps(data).encode())
@@ -77,3 +78,9 @@ class Corpus:
     def changed_sources(self) -> list[str]:
         """Return the sources that now differ or are gone."""
         return [path for path, digest in self.sources.items() if fingerprint(Path(path)) != digest]
+
+    def _check_ids(self) -> None:
+        size = len(self.vocabulary)
+        fits = all(ids.view("<u4").max() < size for ids in (self.train, self.valid, self.test))
+        if not fits or self.counts.shape != (size,):
+            raise ValueError("its ids or counts do not fit its vocabulary")

@@ -11,12 +11,13 @@ from lmtool.runtime.text.settings import ReadingSettings, TextSettings
 from lmtool.runtime.text.tokenizer import Tokenizer
 from lmtool.runtime.vocabulary import Vocabulary
 
+from .builtin import write_builtin_corpus
 from .cleaning import Cleaned, clean_files, copy_prepared
 from .prepared import Prepared
 from .settings import CorpusSettings
-from .sources import find_sources, write_builtin_corpus
+from .sources import find_sources
 from .splitting import split_corpus
-from .token_choice import read_first_column
+from .word_lists import read_first_column
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Writing a corpus out as text that people and other tools can read."""
 
+import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -45,7 +46,7 @@ def prepare(
         report = corpus.report
         record = Prepared(corpus.text, corpus.reading, corpus.vocabulary)
         del corpus  # Windows cannot delete a file that is still mapped.
-        (scratch / PREPARED_FILE).write_bytes(record.to_bytes())
+        (scratch / PREPARED_FILE).write_bytes(json.dumps(record.to_json()).encode())
         (scratch / REPORT_FILE).write_text("\n".join([*report.lines(), ""]), encoding="utf-8")
         for name in names:
             (scratch / name).rename(out / name)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lmtool.runtime.errors import InputError
+from lmtool.runtime.model_file import MAX_VOCABULARY
 from lmtool.runtime.vocabulary import FIRST_WORD
 
 
@@ -24,5 +25,7 @@ class CorpusSettings:
                 f"--vocabulary-size {self.vocabulary_size} leaves no room beside the "
                 f"{FIRST_WORD} control tokens. Give a larger one."
             )
+        if self.vocabulary_size > MAX_VOCABULARY:
+            raise InputError(f"--vocabulary-size may be at most {MAX_VOCABULARY:,}.")
         if self.token_list:
             raise InputError("--token-list fixes the vocabulary. Leave out --vocabulary-size.")

@@ -1,12 +1,12 @@
 """Finding the files of a corpus."""
 
 import hashlib
-import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from lmtool.runtime.errors import InputError
-from lmtool.runtime.text.paragraphs import COMPRESSED_SUFFIXES, HTML_SUFFIXES, format_suffix
+from lmtool.runtime.lines import COMPRESSED_SUFFIXES
+from lmtool.runtime.text.paragraphs import HTML_SUFFIXES, format_suffix
 from lmtool.runtime.text.sentences import PARTS
 
 from .settings import CorpusSettings
@@ -41,17 +41,6 @@ def find_sources(
     return files
 
 
-def write_builtin_corpus(path: Path) -> None:
-    """Write the prose of the Python language reference, a paragraph on each line."""
-    from pydoc_data.topics import topics
-
-    # Topics share whole sections, which would put the test text in the training part.
-    blocks = (block for name in sorted(topics) for block in re.split(r"\n\s*\n", topics[name]))
-    prose = (block for block in blocks if not re.search(r">>>|::=|[-=*~+]{4}|^\s*\|", block))
-    paragraphs = dict.fromkeys(" ".join(block.split()) for block in prose)
-    path.write_text("\n".join(paragraphs), encoding="utf-8")
-
-
 def fingerprint(path: Path) -> str:
     """Return the SHA-256 of a file. A pipe can be read only once, so it has none."""
     if not path.is_file():
@@ -77,7 +66,9 @@ def _text_files(source: Path, note: Callable[[str], None]) -> list[Path]:
         if format_suffix(source) in _DOCUMENT_SUFFIXES:
             raise InputError(f"{source} is not a text file. Unpack it, or save it as plain text.")
         return [source]
-    names = sorted(path.relative_to(source) for path in source.rglob("*") if path.is_file())
+    found = (path for path in source.rglob("*") if path.is_file() and not _is_run_log(path))
+    # Paths sort without case on Windows, which would give it another split.
+    names = sorted((path.relative_to(source) for path in found), key=lambda name: name.parts)
     visible = [name for name in names if not any(part.startswith(".") for part in name.parts)]
     used = [name for name in visible if format_suffix(name) in _TEXT_SUFFIXES]
     skipped = [name for name in visible if format_suffix(name) not in _TEXT_SUFFIXES]
@@ -90,6 +81,11 @@ def _text_files(source: Path, note: Callable[[str], None]) -> list[Path]:
     if skipped:
         note(f"{source}: skipping {_listing(skipped)}. Name a file directly to use it.")
     return [source / name for name in used]
+
+
+def _is_run_log(path: Path) -> bool:
+    """`lmtool train .` finds the runs that it made before."""
+    return path.name == "metrics.jsonl" and path.with_name("run.json").is_file()
 
 
 def _listing(names: Sequence[Path]) -> str:

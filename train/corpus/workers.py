@@ -55,12 +55,13 @@ def parallel_map(job: Callable[[Batch], Result], batches: Iterable[Batch]) -> It
 
 class _Worker:
     def __init__(self) -> None:
-        # In its own session, Ctrl-C reaches only the parent, which then stops it.
+        # In its own session or group, Ctrl-C reaches only the parent, which then stops it.
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", _SERVE],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # on Windows
         )
         assert self._process.stdin and self._process.stdout
         self._requests, self._replies = self._process.stdin, self._process.stdout

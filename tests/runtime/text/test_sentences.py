@@ -1,5 +1,6 @@
 import json
 import textwrap
+import time
 import tracemalloc
 
 import pytest
@@ -8,8 +9,8 @@ from hypothesis import strategies as st
 
 from lmtool.runtime.errors import InputError
 from lmtool.runtime.text.paragraphs import LONGEST_PARAGRAPH
-from lmtool.runtime.text.sentences import ReadingSettings, read_sentences, split_sentences
-from lmtool.runtime.text.settings import TextSettings
+from lmtool.runtime.text.sentences import read_sentences, split_sentences
+from lmtool.runtime.text.settings import ReadingSettings, TextSettings
 
 PARAGRAPHS = [
     "The ferry left at dawn, and Mr. Lee watched it from the well-known pier until the fog had "
@@ -108,6 +109,15 @@ def test_json_lines(read):
         read(text, "a.jsonl")
     with pytest.raises(InputError, match="line 2, is not JSON"):
         read('"a"\n{', "a.jsonl")
+
+
+@pytest.mark.parametrize(
+    "unit", ["<a" + "\n" * 4000, "<a\n" + "b\n" * 2000], ids=["blank", "words"]
+)
+def test_tags_that_never_end_do_not_stall(read, unit):
+    began = time.process_time()
+    assert read(unit * 50).count("<a") == 50
+    assert time.process_time() - began < 3
 
 
 def test_one_huge_line_is_read_in_bounded_memory(tmp_path, read):

@@ -217,3 +217,26 @@ assert "torch" not in sys.modules
     command = [sys.executable, write("script.py", script)]
     assert subprocess.check_output(command, cwd=source.parent).split() == [b"started"]
     assert contents(Corpus.open(source.parent / "out")) == contents(build(source))
+
+
+def test_a_vocabulary_with_nothing_to_learn_is_refused(build, write, story):
+    with pytest.raises(InputError, match="training text has no token but <unk>"):
+        build(write("a.txt", "<unk> <unk>"))
+    with pytest.raises(InputError, match=r"tokens\.txt has no token"):
+        build(write("a.txt", story), token_list=write("tokens.txt", "<blk> 0\n#0 1\n"))
+
+
+@pytest.mark.parametrize("value", [-1, 10**6])
+def test_an_id_outside_the_vocabulary_is_damage(build, write, story, tmp_path, value):
+    build(write("a.txt", story), out=tmp_path / "out")
+    with (tmp_path / "out" / "valid.ids").open("r+b") as file:
+        file.write(np.int32(value).tobytes())
+    with pytest.raises(RunError, match="ids or counts do not fit"):
+        Corpus.open(tmp_path / "out")
+
+
+def test_a_folder_is_read_in_one_order_and_without_the_logs_of_its_runs(build, write, story):
+    for name in "runs/one/run.json", "runs/one/metrics.jsonl":
+        write(f"texts/{name}", '{"step": 1}')
+    files = [write(f"texts/{name}", story) for name in ("B.txt", "a.txt")]
+    assert list(build(files[0].parent).sources) == list(map(str, files))

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from lmtool.runtime.errors import InputError
@@ -58,3 +60,23 @@ def test_settings_that_come_too_late_are_refused(build, write, story, tmp_path):
     model = build(source)
     with pytest.raises(InputError, match="other settings than the model's"):
         build(out, text=model.text, vocabulary=model.vocabulary)
+
+
+@pytest.mark.parametrize(
+    ("part", "key", "value"),
+    [
+        ("vocabulary", "spellings", "a"),
+        ("vocabulary", "tokens", ["a", 1]),
+        ("vocabulary", "cases", "="),
+        ("text", "user_words", [1]),
+        ("text", "pretokenized", "no"),
+        ("reading", "text_field", []),
+    ],
+)
+def test_a_damaged_record_is_named(build, write, story, tmp_path, part, key, value):
+    build(write("a.txt", story), run=prepare, out=tmp_path / "out")
+    record = json.loads((tmp_path / "out" / "prepared.json").read_bytes())
+    record[part][key] = value
+    write("out/prepared.json", json.dumps(record))
+    with pytest.raises(InputError, match=r"prepared\.json is damaged"):
+        build(tmp_path / "out")

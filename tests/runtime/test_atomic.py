@@ -1,0 +1,35 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from lmtool.runtime import atomic
+from lmtool.runtime.atomic import write_atomically
+from lmtool.runtime.errors import InputError
+from lmtool.runtime.ime import UserMemory
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_what_is_not_a_regular_file_is_never_replaced(tmp_path):
+    os.mkfifo(path := tmp_path / "pipe")
+    with pytest.raises(OSError, match="Not a regular file"):
+        write_atomically(path, b"data")
+    with pytest.raises(InputError, match="is not a file"):
+        UserMemory(path)
+    assert [file.is_fifo() for file in tmp_path.iterdir()] == [True]
+
+
+def test_a_file_that_is_briefly_in_use_is_replaced_as_on_windows(tmp_path, monkeypatch):
+    refusals, replace = [PermissionError(13, "In use")] * 3, Path.replace
+
+    def reluctantly(source, target):
+        if refusals:
+            raise refusals.pop()
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", reluctantly)
+    monkeypatch.setattr(atomic, "RETRIES", 1)
+    with pytest.raises(PermissionError):
+        write_atomically(tmp_path / "a", b"first")
+    write_atomically(tmp_path / "a", b"second")
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"second"]
