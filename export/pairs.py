@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from lmtool.runtime.ime.pairs import MOST_CHARACTERS
 from lmtool.runtime.text.characters import MARKER
 from lmtool.train.corpus.corpus import Corpus
 
-MOST_CHARACTERS = 8000
 TOKENS_AT_ONCE = 1 << 22
 
 

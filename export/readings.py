@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
-from lmtool.runtime.text.characters import han_runs
+from lmtool.runtime.ime.characters import han_tokens
 from lmtool.train.corpus.corpus import Corpus
 
 from .dictionary import Word, character_readings, common_words
@@ -38,10 +38,9 @@ Shares = dict[str, list[tuple[str, float]]]
 def pinyin_sections(corpus: Corpus, parameters: int) -> dict[str, object]:
     """Return what pinyin input needs, or nothing for a corpus that is not Chinese."""
     characters: Counter[str] = Counter()
-    for token, count in zip(corpus.vocabulary, corpus.counts.tolist(), strict=True):
-        if not token.isascii():
-            for character in "".join(han_runs().findall(token)):
-                characters[character] += count
+    for token, number in sorted(han_tokens(corpus.vocabulary), key=lambda pair: pair[1]):
+        for character in token:
+            characters[character] += corpus.counts.item(number)
     if characters.total() < LEAST_HAN_SHARE * len(corpus.train):
         return {}
     budget = max(LEAST_BYTES, int(BYTES_PER_PARAMETER * parameters))

@@ -7,25 +7,49 @@ import numpy as np
 from ..engines.interface import Floats
 from .tables import Tables
 
+# The last character's end in the keys and its syllable, and the trail before it. Conversions share
+# their trails, or memory would follow the square of the keys.
+Trail = tuple[int, str, "Trail"] | None
+
 
 class Conversion(NamedTuple):
     """Text for the keys up to some place."""
 
     score: float
     text: str
-    ends: tuple[int, ...]  # of each character's keys
-    syllables: tuple[str, ...]  # empty for a key that passed through
+    trail: Trail
     cursor: Any
     # The dictionary words that may be under way: a node, and the score of the best split into
     # words before it, less that of the best split up to here.
     words: list[tuple[int, float]]
 
+    @property
+    def ends(self) -> list[int]:
+        """Where each character's keys end."""
+        return [end for end, _ in self._steps()]
+
+    @property
+    def syllables(self) -> tuple[str, ...]:
+        """Each character's syllable, which is empty for a key that passed through."""
+        return tuple([syllable for _, syllable in self._steps()])
+
+    def separated(self, end: int) -> "Conversion":
+        """Return the conversion after a separator, which goes with the syllable before it."""
+        assert self.trail is not None
+        return self._replace(trail=(end, *self.trail[1:]))
+
     def then(
         self, score: float, character: str, end: int, syllable: str, cursor: Any
     ) -> "Conversion":
         """Return the conversion that is one character longer, with no word under way."""
-        ends, syllables = (*self.ends, end), (*self.syllables, syllable)
-        return Conversion(score, self.text + character, ends, syllables, cursor, [])
+        return Conversion(score, self.text + character, (end, syllable, self.trail), cursor, [])
+
+    def _steps(self) -> list[tuple[int, str]]:
+        steps, trail = [], self.trail
+        while trail:
+            end, syllable, trail = trail
+            steps.append((end, syllable))
+        return steps[::-1]
 
 
 class Beam:

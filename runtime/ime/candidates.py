@@ -52,8 +52,9 @@ class Candidates:
 
         worded = self._leading.ends()
         learned = [end for end, column in enumerate(search.columns) if column.has_leading_match]
-        ends = [end for end in {*worded, *learned} if end in best.ends or search.is_spelled(end)]
-        ends.sort(key=lambda end: (end not in best.ends, -end))
+        cuts = set(best.ends)
+        ends = [end for end in {*worded, *learned} if end in cuts or search.is_spelled(end)]
+        ends.sort(key=lambda end: (end not in cuts, -end))
         for end in filter(search.may_cut, ends):
             yield from map(self._remembered, self._learned(end))
             if end in worded:

@@ -16,6 +16,8 @@ from ..vocabulary import UNKNOWN, Vocabulary
 
 # ln P(one particular character | <unk>)
 UNKNOWN_CHARGE = -8.0
+# A table has a row for each character of the longest. Longer tokens are unsegmented lines.
+LONGEST_TOKEN = 64
 
 
 class CharacterModel(Protocol):
@@ -38,7 +40,7 @@ def han_tokens(vocabulary: Vocabulary) -> list[tuple[str, int]]:
     """Return the text and id of the tokens that are all Han, sorted."""
     is_han = han_runs().fullmatch
     texts = ((token.removeprefix(MARKER), number) for token, number in vocabulary.ids.items())
-    return sorted(pair for pair in texts if is_han(pair[0]))
+    return sorted(pair for pair in texts if is_han(pair[0]) and len(pair[0]) <= LONGEST_TOKEN)
 
 
 def character_model(

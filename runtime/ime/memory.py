@@ -2,11 +2,11 @@
 
 import warnings
 from collections.abc import Collection, Iterable
-from itertools import count
+from itertools import count, islice
 from os import PathLike
 
 from ..errors import InputError
-from .user_file import LONGEST_TEXT, MOST_ENTRIES, Entry, UserFile
+from .user_file import LONGEST_TEXT, MOST_ENTRIES, MOST_USES, Entry, UserFile
 
 # How many choices a word that was added on purpose counts as.
 ADDED_USES = 3
@@ -96,11 +96,11 @@ class UserMemory:
         for entry in entries:
             if old := self.get(entry):
                 self._remove(old)
-                entry = entry._replace(uses=old.uses + entry.uses, added=old.added or entry.added)
+                uses = min(old.uses + entry.uses, MOST_USES)
+                entry = entry._replace(uses=uses, added=old.added or entry.added)
             self._insert(entry)
-        while len(self._entries) > self._limit:
-            if (oldest := next((e for e in self._entries.values() if not e.added), None)) is None:
-                break
+        learned = (entry for entry in self._entries.values() if not entry.added)
+        for oldest in list(islice(learned, max(0, len(self._entries) - self._limit))):
             self._remove(oldest)
 
     def _insert(self, entry: Entry) -> None:

@@ -1,11 +1,13 @@
 """Which characters were ever neighbours in the training text. An LSTM forgets the rare ones."""
 
-import base64
 import zlib
+from base64 import b64decode
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+
+MOST_CHARACTERS = 8000
 
 
 class Pairs:
@@ -15,9 +17,15 @@ class Pairs:
         self._numbers = {
             character: number for number, character in enumerate(section["characters"])
         }
-        bits = np.frombuffer(zlib.decompress(base64.b64decode(section["bits"])), np.uint8)
+        if count > MOST_CHARACTERS:
+            raise ValueError("too many characters")
+        width = (count + 7) // 8
+        try:
+            data = zlib.decompressobj().decompress(b64decode(section["bits"]), count * width + 1)
+        except zlib.error as error:
+            raise ValueError(error) from None
         # A character that is not listed reads an empty row or column.
-        self._bits = np.pad(bits.reshape(count, (count + 7) // 8), [(0, 1), (0, 1)])
+        self._bits = np.pad(np.frombuffer(data, np.uint8).reshape(count, width), [(0, 1), (0, 1)])
         columns = np.array([self._numbers.get(character, count) for character in characters])
         self._bytes, self._masks = columns >> 3, (128 >> (columns & 7)).astype(np.uint8)
 

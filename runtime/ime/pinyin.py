@@ -67,11 +67,11 @@ class PinyinInput:
         """Add one or more keys."""
         if not isinstance(keys, str):
             raise InputError(f"Expected keys as text, not {keys!r:.60}.")
+        # Composing takes the square of a run of accents, so it is given no more than could fit.
+        keys = unicodedata.normalize("NFC", keys[: 4 * MOST_KEYS + 1])
         if len(self.preedit) + len(keys) > MOST_KEYS:
             raise InputError(f"At most {MOST_KEYS:,} keys can wait. Convert a sentence at a time.")
-        for key in unicodedata.normalize("NFC", keys):
-            self._search.push(key)
-        self._list()
+        self._push(keys)
 
     def backspace(self) -> bool:
         """Remove the last key, and return whether there was one."""
@@ -132,7 +132,12 @@ class PinyinInput:
         self._context = self._reader.window(context)
         self._search = Search(self._tables, self._speller, self.memory, state)
         self._candidates = Candidates(self._search, self.memory)
-        self.type(keys)
+        self._push(keys)
+
+    def _push(self, keys: str) -> None:
+        for key in keys:
+            self._search.push(key)
+        self._list()
 
     def _list(self) -> None:
         self._listed: list[PinyinCandidate] = []

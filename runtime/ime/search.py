@@ -49,7 +49,7 @@ class Search:
     def __init__(self, tables: Tables, speller: Speller, memory: UserMemory, state: State) -> None:
         self.tables, self.speller = tables, speller
         self.typed = self.keys = ""  # as they came, and folded
-        root = Conversion(0.0, "", (), (), tables.model.start(state), [])
+        root = Conversion(0.0, "", None, tables.model.start(state), [])
         self.columns = [Column(carried=[root], beam=Beam(tables, [root]), best=root)]
         self._memory, self._matcher = memory, Matcher(memory, tables.readings)
 
@@ -235,7 +235,7 @@ class Search:
         follows_pinyin = bool(previous.edges) or previous.separates
         if (key in SEPARATORS and follows_pinyin) or (key in TONES and ends_syllable):
             kept = self.beam(end - 1).conversions
-            column.carried = [old._replace(ends=(*old.ends[:-1], end)) for old in kept]
+            column.carried = [old.separated(end) for old in kept]
             column.matches = [match.separated(end) for match in self.matches(end - 1)]
             column.separates, column.is_exact = True, previous.is_exact
             return

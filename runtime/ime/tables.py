@@ -22,9 +22,10 @@ class Tables:
         self.weights = weights
         self.encoder = lm.encoder
         self.known = frozenset("".join(text for text, _ in tokens))
-        self.readings = Readings(lm.file.json("readings"), self.known)
-        self.lexicon = Lexicon(lm.file.json("lexicon"), self.readings)
-        self.pairs = Pairs(lm.file.json("pairs"), self.readings.characters)
+        with lm.file.interpreting():
+            self.readings = Readings(lm.file.json("readings"), self.known)
+            self.lexicon = Lexicon(lm.file.json("lexicon"), self.readings)
+            self.pairs = Pairs(lm.file.json("pairs"), self.readings.characters)
         self.word_scores = self.lexicon.scores(weights)
         prospects = self.lexicon.prospects(self.word_scores)
         self.prospects = {letter: weights.prospect * gains for letter, gains in prospects.items()}

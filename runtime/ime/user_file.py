@@ -1,19 +1,21 @@
 """The user's file, and the entries that it holds. docs/input-methods.md gives the format."""
 
-import glob
+import errno
 import json
-from os import PathLike
+import os
+import stat
 from pathlib import Path
 from typing import NamedTuple
 
-from ..atomic import write_atomically
+from ..atomic import remove_leftovers, write_atomically
 from ..errors import InputError
-from ..lines import read_lines
+from ..lines import read_whole
 
 FORMAT, VERSION = "lmtool user words", 1
 LONGEST_TEXT = 64
 MOST_ENTRIES = 200_000
-MOST_BYTES = 64 << 20
+MOST_BYTES = 32 << 20
+MOST_USES = (1 << 53) - 1  # what any reader of JSON holds exactly
 _ADVICE = "Repair it, or move it away to start afresh."
 
 
@@ -54,15 +56,15 @@ class Entry(NamedTuple):
             and len(self.after) <= LONGEST_TEXT
             and (self.text + self.pinyin + self.after).isprintable()
             and (not self.pinyin or self.pinyin.count(" ") + 1 == len(self.text))
-            and 0 < self.uses < 1 << 53
+            and 0 < self.uses <= MOST_USES
         )
 
 
 class UserFile:
     """Readable by its owner alone, and replaced in one step."""
 
-    def __init__(self, path: str | PathLike[str]) -> None:
-        self._path = Path(path).expanduser().absolute()
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (that one may raise)
         self._seen: tuple[int, int, int] | None = None
 
     def has_changed(self) -> bool:
@@ -72,31 +74,32 @@ class UserFile:
     def read(self) -> list[Entry]:
         """Return the entries, the most recently used last. A missing or empty file has none."""
         stamp = self._stamp()
-        if stamp and stamp[0] > MOST_BYTES:
-            raise InputError(f"{self._path} is over {MOST_BYTES >> 20} MB: not a user file.")
-        text = "\n".join(read_lines(self._path, advice="Save it as UTF-8.")) if stamp else ""
+        text = read_whole(self._path, MOST_BYTES) if stamp else ""
         entries = self._parse(text) if text.strip() else []
         self._seen = stamp
         return entries
 
     def write(self, entries: list[Entry]) -> None:
         rows = json.dumps(entries, ensure_ascii=False)
-        text = f'{{"format": "{FORMAT}", "version": {VERSION}, "entries": {rows}}}\n'
+        data = f'{{"format": "{FORMAT}", "version": {VERSION}, "entries": {rows}}}\n'.encode()
+        if len(data) > MOST_BYTES:  # It could not be read again.
+            raise OSError(errno.EFBIG, f"Over {MOST_BYTES >> 20} MB of words", str(self._path))
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        write_atomically(self._path, text.encode(), mode=0o600)
+        write_atomically(self._path, data, mode=0o600)
         self._seen = self._stamp()
 
     def remove_leftovers(self) -> None:
         """Delete what a crash in mid-save left behind, which may hold a word to be forgotten."""
         path = self._path.resolve()
-        for leftover in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
-            leftover.unlink(missing_ok=True)
+        remove_leftovers(path.parent, path.name)
 
     def _stamp(self) -> tuple[int, int, int] | None:
         try:
             status = self._path.stat()
         except FileNotFoundError:
             return None
+        if not stat.S_ISREG(status.st_mode):
+            raise InputError(f"{self._path} is not a file. To store nothing, name no user file.")
         return status.st_size, status.st_mtime_ns, status.st_ino
 
     def _parse(self, text: str) -> list[Entry]:
@@ -114,6 +117,8 @@ class UserFile:
             )
         if version != VERSION or not isinstance(rows, list):
             raise InputError(f"{self._path} lacks its version or its entries. {_ADVICE}")
+        if len(rows) > MOST_ENTRIES:
+            raise InputError(f"{self._path} has over {MOST_ENTRIES:,} entries. {_ADVICE}")
         for number, row in enumerate(rows, 1):
             if not (isinstance(row, list) and len(row) == 5 and Entry(*row).is_valid()):
                 raise InputError(f"{self._path} has a damaged entry, number {number}. {_ADVICE}")

@@ -1,10 +1,17 @@
 import json
+import zlib
+from base64 import b64encode
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from lmtool.export.assets import write_assets
 from lmtool.export.readings import LEAST_BYTES, pinyin_sections
+from lmtool.runtime.errors import ModelError
+from lmtool.runtime.ime import PinyinInput
 from lmtool.runtime.ime.pairs import Pairs
+from lmtool.runtime.vocabulary import Vocabulary
 from lmtool.train.run_folder import RunFolder
 
 
@@ -67,3 +74,32 @@ def test_assets_hold_the_sections(workshop, file, tmp_path):
     write_assets(workshop.file("chinese"), tmp_path)
     for name in "readings", "lexicon", "pairs":
         assert json.loads((tmp_path / f"{name}.json").read_bytes()) == file.json(name)
+
+
+def test_the_lexicon_lacks_characters_that_the_search_cannot_score(workshop):
+    vocabulary = Vocabulary(["中国", "卡拉OK", "长" * 65], {})
+    corpus = replace(
+        RunFolder(workshop.run("chinese")).corpus,
+        vocabulary=vocabulary,
+        counts=np.ones(len(vocabulary), np.int64),
+        train=np.arange(len(vocabulary)),
+    )
+    words = "".join(words for _, _, words in pinyin_sections(corpus, 0)["lexicon"])
+    assert set(words) == set("中国")
+
+
+@pytest.mark.parametrize(
+    "section",
+    [
+        {"characters": "银行", "bits": "AAAA"},
+        {"characters": "银行", "bits": b64encode(zlib.compress(bytes(10**6)))},
+        {"characters": "银" * 8001, "bits": ""},
+    ],
+    ids=["not zlib", "too many bits", "too many characters"],
+)
+def test_invalid_tables_are_blamed_on_the_file(workshop, monkeypatch, section):
+    lm = workshop.model("chinese")
+    read = lm.file.json
+    monkeypatch.setattr(lm.file, "json", lambda name: section if name == "pairs" else read(name))
+    with pytest.raises(ModelError, match="invalid metadata"):
+        PinyinInput(lm)

@@ -172,6 +172,13 @@ def test_any_keys_can_be_committed_piece_by_piece(chinese, keys, index):
         assert candidates[-1].keys and candidates[-1].keys + ime.preedit == keys
 
 
+def test_choosing_leaves_the_other_keys_as_they_were_typed(ime):
+    for key in "woi\u0301":
+        ime.type(key)
+    ime.choose([candidate.keys for candidate in ime.candidates(50)].index("wo"))
+    assert ime.preedit == "i\u0301"
+
+
 def test_keys_that_are_not_pinyin_are_offered_as_typed(ime, offered):
     assert "WiFi" in offered(ime, "WiFi", 2)
 
@@ -216,6 +223,8 @@ def test_mistakes_are_named(ime, chinese, lm):
         PinyinInput(chinese, ["a/b"])
     with pytest.raises(InputError, match="At most 2,000 keys"):
         ime.type("a" * (MOST_KEYS + 1))
+    with pytest.raises(InputError, match="At most 2,000 keys"):
+        ime.type("\u0958" * MOST_KEYS)  # Each is two keys once it is normalised.
     with pytest.raises(InputError, match="no candidate 0"):
         ime.choose(0)
     with pytest.raises(InputError, match="count must be"):

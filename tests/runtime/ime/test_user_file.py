@@ -100,3 +100,9 @@ def test_a_crash_in_mid_save_leaves_the_old_file_and_no_lasting_copy(path):
     assert len(list(path.parent.iterdir())) == 2
     UserMemory(path).clear()
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_the_highest_count_stays_readable(path):
+    path.write_text(VERSION_1.replace(", 4,", f", {2**53 - 1},"), "utf-8")
+    UserMemory(path).learn([Entry("李琨", "li kun")])
+    assert UserMemory(path).entries()[-1].uses == 2**53 - 1
