@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from .console import note, result, to_json
+from .console import note, result, suggest, to_json
 from .options import Json, Model
 
 
@@ -61,7 +61,7 @@ def export(
         f"{before:.2f} in PyTorch, {after:.2f} from the file ({after / before - 1:+.2%})."
     )
     if target == "lmtool":
-        note(f"Next: lmtool generate {path}")
+        suggest("generate", path)
     else:
         note(f"Next: give sherpa-onnx --lm={path} --decoding-method=modified_beam_search")
 

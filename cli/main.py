@@ -3,13 +3,14 @@
 import io
 import os
 import sys
+from typing import Annotated
 
 import typer
 
 from lmtool.runtime.errors import LmtoolError
 
 from . import bench, exporting, input_method, rescoring, scoring, training, writing
-from .console import note
+from .console import note, result
 
 TRAINING_MODULES = {
     "filelock",
@@ -44,6 +45,23 @@ app.command()(rescoring.rescore)
 app.command()(bench.bench)
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        result(f"lmtool {version('lmtool')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
     """Run the command that `sys.argv` names."""
     for stream in sys.stdout, sys.stderr:
@@ -60,10 +78,12 @@ def main() -> None:
             f"This command needs {error.name}. In a clone of lmtool, run: "
             'pip install ".[train,cpu]"'
         )
+    except FileExistsError as error:  # Only making a folder raises it.
+        message = f"{error.filename} must be a folder, but is a file or a broken link."
     except OSError as error:
         message = f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}."
         # If standard output is what failed, Python would fail on it again as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     except MemoryError:
         message = "Out of memory."
     note(f"Error: {message}")

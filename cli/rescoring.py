@@ -34,6 +34,12 @@ def rescore(
     tune_references: Annotated[
         Path | None, Option(metavar="FILE", help="As --references, for DEV_NBEST.")
     ] = None,
+    weights: Annotated[
+        Path | None, Option(metavar="FILE", help="Use the weights that --save-weights wrote.")
+    ] = None,
+    save_weights: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the weights, such as tuned ones, here.")
+    ] = None,
     lm_weight: Annotated[
         float | None, Option(help="Multiplies the model's natural log-probability.")
     ] = None,
@@ -97,6 +103,8 @@ def rescore(
         references=references,
         tune=tune,
         tune_references=tune_references,
+        weights=weights,
+        save_weights=save_weights,
         lm_weight=lm_weight,
         length_bonus=length_bonus,
         unknown_penalty=unknown_penalty,

@@ -1,19 +1,20 @@
 """`lmtool score` and `lmtool eval`."""
 
 from dataclasses import asdict
-from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 import lmtool
+from lmtool.runtime.chunks import chunks
 from lmtool.runtime.lines import read_lines
 
 from .console import note, result, standard_input, to_json
 from .options import Device, Encoding, Json, Model, Threads
 
 LINES_AT_ONCE = 4096
+CHARACTERS_AT_ONCE = 1 << 20
 
 
 def score(
@@ -33,10 +34,9 @@ def score(
     """
     lm = lmtool.LanguageModel(model, device, threads)
     if file is None or str(file) == "-":
-        chunks = standard_input(encoding)
+        batches = standard_input(encoding)
     else:
-        all_lines = read_lines(file, encoding)
-        chunks = iter(lambda: list(islice(all_lines, LINES_AT_ONCE)), [])
+        batches = chunks(read_lines(file, encoding), len, CHARACTERS_AT_ONCE, LINES_AT_ONCE)
 
     def by_token(line: str) -> str:
         scores = lm.token_scores(line, context=context, eos=eos)
@@ -48,7 +48,7 @@ def score(
     def whole(line: str, total: float) -> str:
         return to_json({"score": total, "text": line}) if json else f"{total:.4f}\t{line}"
 
-    for lines in chunks:
+    for lines in batches:
         if per_token:
             result("\n".join(map(by_token, lines)))
         else:

@@ -9,7 +9,7 @@ from typer import Argument, Context, Option
 
 from lmtool.runtime.errors import InputError
 
-from .console import note, result, to_json
+from .console import note, result, suggest, to_json
 from .options import Device, Json
 
 Corpus = Annotated[list[Path] | None, Argument(help="Text files or folders.", show_default=False)]
@@ -95,7 +95,7 @@ def prepare(
         note=note,
     )
     result(to_json(asdict(report)) if json else "\n".join(report.lines()))
-    note(f"Next: lmtool train {out}")
+    suggest("train", out)
 
 
 def train(
@@ -168,7 +168,7 @@ def train(
         f"{done.test_perplexity_stream:.2f} with the state carried."
     )
     result(to_json(asdict(done)) if json else summary)
-    note(f"Next: lmtool export model.onnx --run {done.run}")
+    suggest("export", "model.onnx", "--run", done.run)
 
 
 def _settings(context: Context, assignments: list[str] | None) -> dict[str, object]:

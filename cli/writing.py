@@ -15,7 +15,7 @@ def generate(
     model: Model,
     prompt: Annotated[str, Argument(help="The text to go on from.")] = "",
     count: Annotated[int, Option(min=1, max=100_000, help="How many texts to write.")] = 1,
-    max_tokens: Annotated[int, Option(min=0, help="The most tokens in each.")] = 200,
+    max_tokens: Annotated[int, Option(min=0, max=10**9, help="The most tokens in each.")] = 200,
     temperature: Annotated[float, Option(help="Lower is safer, and 0 is greedy.")] = 0.8,
     top_k: Annotated[int, Option(help="Choose among this many tokens; 0 is all.")] = 40,
     top_p: Annotated[float, Option(help="Choose within this much of the probability.")] = 0.95,

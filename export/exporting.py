@@ -56,6 +56,8 @@ def export(
         raise InputError(f"--omit takes {' or '.join(OPTIONAL_TABLES)}, not {min(others)!r}.")
     _check_target(target, token_list, assets)
     _check_destination(path)
+    if assets is not None and Path(assets).is_file():
+        raise InputError(f"--assets {assets} is a file. Name a folder.")
     folder = RunFolder.find(None if run is None else Path(run))
     note(f"Exporting {folder.path}.")
     network, corpus = folder.best_network(), folder.corpus

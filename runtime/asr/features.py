@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
+from ..chunks import chunks
 from ..model import LanguageModel
 from ..scorer import Token
 from ..state import State
@@ -33,7 +34,7 @@ def measure(
     depend on the weights, so tuning sees exactly what rescoring will, and batching still works.
     """
     state, seen = lm.start(), _seen_runs(lm)
-    for batch in _batches(utterances):
+    for batch in chunks(utterances, _size, CHARACTERS_AT_ONCE, UTTERANCES_AT_ONCE):
         states: list[State] = []
         for utterance in batch:
             if utterance.context is not None or not carry:
@@ -51,17 +52,8 @@ def _seen_runs(lm: LanguageModel) -> SeenRuns | None:
     return _FILTERS[lm]
 
 
-def _batches(utterances: Iterable[Utterance]) -> Iterator[list[Utterance]]:
-    batch: list[Utterance] = []
-    characters = 0
-    for utterance in utterances:
-        batch.append(utterance)
-        characters += sum(len(hypothesis.text) + 1 for hypothesis in utterance.hypotheses)
-        if characters >= CHARACTERS_AT_ONCE or len(batch) == UTTERANCES_AT_ONCE:
-            yield batch
-            batch, characters = [], 0
-    if batch:
-        yield batch
+def _size(utterance: Utterance) -> int:
+    return sum(len(hypothesis.text) + 1 for hypothesis in utterance.hypotheses)
 
 
 def _features(
@@ -75,20 +67,19 @@ def _features(
     rows: list[tuple[float, ...]] = []
     sequences: list[list[Token]] = []
     starts: list[int] = []
-    flat: list[int] = []
+    flat: list[Token] = []
     for utterance in batch:
         for text, score, _ in utterance.hypotheses:
-            words = tokenize(text)
-            tokens, charge = encode(words)
-            own = lm.vocabulary.encode(words)
+            tokens, charge = encode(tokenize(text))
+            tokens.append(END)
+            sequences.append(tokens)
+            # A character-aware model keeps the spelling of an unknown word in place of its id.
+            own = [UNKNOWN if isinstance(t, str) else t for t in tokens] if charge else tokens
             unknown = own.count(UNKNOWN) if charge else 0
             starts.append(len(flat))
             flat += own
-            flat.append(END)
             nats, waived, found = hotwords.find(text) if hotwords else (0, 0, 0)
             rows.append((score, charge + nats, len(split_words(text)), waived - unknown, found))
-            tokens.append(END)
-            sequences.append(tokens)
     features = np.zeros((len(rows), NEW_RUNS + 1))
     if rows:
         ids = np.array(flat)

@@ -7,12 +7,14 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..model import LanguageModel
+from ..text.numbers import spell_numbers
 from ..text.words import WordSplitter
 from .formats.fields import numbered_lines
 
 # The model charges a hotword about this many nats at most, as it would a fairly common word.
 HIGHEST_COST = 8.0
 LONGEST_HOTWORD = 100  # words
+LONGEST_HOTWORD_LINE = 1_000  # characters
 _OWN_SCORE = re.compile(r"(?:\t|\s:)\s*-?[0-9.]+$")
 
 
@@ -20,6 +22,10 @@ def read_hotwords(path: str | PathLike[str], encoding: str = "utf-8") -> list[st
     """Read a file with a name or a phrase on each line."""
     phrases = []
     for place, line in numbered_lines(Path(path), encoding):
+        if len(line) > LONGEST_HOTWORD_LINE:
+            raise place.error(
+                f"over {LONGEST_HOTWORD_LINE:,} characters. Put one name or phrase on each line."
+            )
         if _OWN_SCORE.search(line.strip()[-40:]):
             raise place.error("a hotword has no score of its own. Give one --hotword-bonus.")
         if not any(map(str.isalnum, line)):
@@ -45,8 +51,11 @@ class Hotwords:
                     f"The hotword {phrase!r:.60} has {len(words)} words. "
                     f"Put one name or phrase, of 1 to {LONGEST_HOTWORD} words, on each line."
                 )
-            self._spellings.setdefault(words, phrase)
-            lengths.setdefault(words[0], set()).add(len(words))
+            # A recogniser may write "Route 66" as "route sixty six".
+            spelled = spell_numbers(lm.tokenizer.normalize(phrase))
+            for form, written in (words, phrase), (self._split(spelled), spelled):
+                self._spellings.setdefault(form, written)
+                lengths.setdefault(form[0], set()).add(len(form))
         self._lengths = {word: sorted(found, reverse=True) for word, found in lengths.items()}
         self._waivers: dict[tuple[str, ...], tuple[float, int]] = {}
 

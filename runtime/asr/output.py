@@ -8,6 +8,7 @@ from typing import Literal
 
 from ..atomic import replacing
 from ..errors import InputError
+from ..lines import COMPRESSED_SUFFIXES
 from .rescorer import Ranking
 
 Form = Literal["lists", "best", "costs"]
@@ -52,12 +53,12 @@ FORMS: dict[Form, Callable[[Ranking], list[str]]] = {
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[Callable[[str], object]]:
+def writing(path: Path, option: str = "--out") -> Iterator[Callable[[str], object]]:
     """Give a function that writes a line. `path` is replaced only if the block ends well."""
     if path.exists() and not path.is_file():
-        raise InputError(f"--out {path} is not a file. Name the file to write.")
-    if path.suffix in (".gz", ".xz", ".bz2", ".zst"):
-        raise InputError(f"--out writes plain text. Leave {path.suffix} off {path}.")
+        raise InputError(f"{option} {path} is not a file. Name the file to write.")
+    if path.suffix.lower() in COMPRESSED_SUFFIXES:
+        raise InputError(f"{option} writes plain text. Leave {path.suffix} off {path}.")
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as file:
         yield lambda line: file.write(f"{line}\n".encode(errors="backslashreplace"))

@@ -25,6 +25,8 @@ class SeenRuns:
     """The filter. It never forgets a run, and takes about one new run in 30 for a seen one."""
 
     def __init__(self, bits: NDArray[np.uint8]) -> None:
+        if not len(bits):
+            raise ValueError("the filter is empty")
         self._bits = bits
 
     @classmethod

@@ -1,13 +1,19 @@
 """The weights that add up a hypothesis's scores."""
 
-from dataclasses import astuple, dataclass
+import json
+from dataclasses import astuple, dataclass, fields
+from os import PathLike
+from pathlib import Path
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import InputError
+from ..lines import read_whole
 
 LARGEST_WEIGHT = 1e9
+MOST_FILE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,27 @@ class Weights:
                     f"--{name.replace('_', '-')} must be a number from {least:g} to "
                     f"{LARGEST_WEIGHT:g}, not {value}."
                 )
+
+    @classmethod
+    def read(cls, path: str | PathLike[str]) -> Self:
+        """Read a file from `lmtool rescore --save-weights`."""
+        text, names = read_whole(Path(path), MOST_FILE_BYTES), [f.name for f in fields(cls)]
+        try:
+            values = json.loads(text)
+        except (ValueError, RecursionError):
+            values = None
+        if not isinstance(values, dict) or "lm_weight" not in values:
+            raise InputError(f"{path} is not a file of weights. --save-weights writes one.")
+        for name, value in values.items():
+            if name not in names:
+                raise InputError(f"{path}: {name!r:.60} is no weight. Use: {', '.join(names)}.")
+            if type(value) not in (int, float):
+                raise InputError(f"{path}: {name} should be a number, not {value!r:.60}.")
+        return cls(**values)
+
+    def to_json(self) -> str:
+        """Return the text that `read` takes."""
+        return json.dumps(vars(self), indent=2)
 
     def vector(self) -> NDArray[np.float64]:
         """Return [7]: the weight of each column of the features, the recogniser's score first."""

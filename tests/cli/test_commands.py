@@ -1,7 +1,10 @@
 import json
+import os
 import re
+import shlex
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 from typer.main import get_command
@@ -90,6 +93,10 @@ def test_bench_reports_each_figure(lm, lmtool):
             ["prepare", "--out", "out", "--set", "hidden"], "KEY=VALUE", marks=pytest.mark.trains
         ),
         (["train", "--epoch", 3], "--epochs"),
+        (["generate", None, "--max-tokens", 10**20], "--max-tokens"),
+        pytest.param(
+            ["export", "m.onnx", "--assets", "gb.txt"], "is a file", marks=pytest.mark.trains
+        ),
     ],
 )
 def test_a_mistake_gets_a_short_message(lm, lmtool, tmp_path, arguments, message):
@@ -126,3 +133,47 @@ def test_help_is_light_and_every_command_shows_an_example():
     for name, found in get_command(app).commands.items():
         assert name in done.stdout
         assert re.search(f"Example:.* lmtool {name} ", found.help, re.DOTALL)
+
+
+def test_the_version_is_printed(lmtool):
+    assert lmtool("--version").stdout == f"lmtool {version('lmtool')}\n"
+
+
+@pytest.mark.trains
+def test_three_sentences_train_and_the_next_command_can_be_pasted(lmtool, tmp_path):
+    name, text = "[bold]a $x$ :smile:", "One \x1b[2J came. Two [red]left. Three $\\stayed$."
+    (tmp_path / "a.txt").write_text(text)
+    name = name if os.name == "posix" else name.replace(":", "")
+    done = lmtool("train", "a.txt", "--run", name, "--epochs", 1, "--pretokenized")
+    assert "\x1b" not in done.stderr
+    assert "[red]left" in done.stderr
+    _, _, *command = shlex.split(done.stderr.splitlines()[-1])
+    assert command[-1] == name
+    assert "Wrote model.onnx" in lmtool(*command).stdout
+
+
+@pytest.mark.trains
+def test_the_progress_bar_prints_messages_as_text(monkeypatch, capsys):
+    from lmtool.cli.progress import training_display
+
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    with training_display() as (say, _):
+        say("[red]a[/blue] :smile: \x1b]0;title\x07")
+    printed = capsys.readouterr().err
+    assert "reading the text" in printed
+    assert r"[red]a[/blue] :smile: \u001b]0;title\u0007" in printed
+
+
+@pytest.mark.trains
+def test_divergence_is_a_failure(workshop, lmtool):
+    rate = "--set", "optimizer=adam", "--set", "learning_rate=1e6"
+    done = lmtool("train", workshop.corpus(), "--preset", "tiny", *rate, ok=False)
+    assert re.search(r"diverged at step [1-3]\b", done.stderr)
+
+
+@pytest.mark.trains
+@pytest.mark.skipif(os.name != "posix", reason="links need a privilege on Windows")
+def test_a_broken_link_in_place_of_the_runs_is_named(lmtool, tmp_path):
+    (tmp_path / "runs").symlink_to(tmp_path / "unmounted")
+    assert "runs must be a folder" in lmtool("train", ok=False, cap=(2000, 30)).stderr

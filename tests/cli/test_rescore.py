@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from lmtool.runtime.asr import rescore
+from lmtool.runtime.asr import Weights, rescore
 from lmtool.runtime.errors import InputError
 
 LISTS = [
@@ -47,6 +47,33 @@ def test_the_printed_weights_reproduce_a_tuned_result(lmtool, lm, nbest, tmp_pat
     expected = {"first_pass": 37.5, "rescored": 25, "oracle": 25, "changed": 1, "utterances": 3}
     assert found.items() >= (expected | {"lm_weight": float(weights[1])}).items()
     assert (tmp_path / "again").read_bytes() == (tmp_path / "tuned.jsonl").read_bytes()
+
+
+def test_saved_weights_reproduce_a_tuned_result(lmtool, lm, nbest, tmp_path):
+    command = "rescore", lm.path, nbest, "--json"
+    tuned = lmtool(*command, "--tune", nbest, "--save-weights", "w.json", "--out", "tuned").stdout
+    assert lmtool(*command, "--weights", "w.json", "--out", "again").stdout == tuned
+    assert (tmp_path / "again").read_bytes() == (tmp_path / "tuned").read_bytes()
+    weights = rescore(lm, nbest, weights=tmp_path / "w.json", length_bonus=7).weights
+    assert (weights.lm_weight, weights.length_bonus) == (json.loads(tuned)["lm_weight"], 7)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("--lm-weight 1", "not a file of weights"),
+        ("[" * 5000, "not a file of weights"),
+        ('{"length_bonus": 1}', "not a file of weights"),
+        ('{"lm_weight": 1, "lenght_bonus": 1}', "'lenght_bonus' is no weight"),
+        ('{"lm_weight": "1"}', "should be a number"),
+        ('{"lm_weight": NaN}', "must be a number"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_wrong_file_of_weights_is_refused(tmp_path, text, message):
+    (tmp_path / "w.json").write_text(text)
+    with pytest.raises(InputError, match=message):
+        Weights.read(tmp_path / "w.json")
 
 
 def test_reranked_lists_keep_all_that_was_given(lm, nbest, tmp_path):
@@ -102,6 +129,10 @@ def test_mistaken_options_are_refused(lm, nbest, tmp_path):
         ({"length_bonus": float("inf")}, "--length-bonus must be a number"),
         ({"out": nbest}, "would replace an input"),
         ({"out": lm.path}, "would replace an input"),
+        ({"save_weights": nbest}, "--save-weights .* would replace an input"),
+        ({"save_weights": tmp_path / "a", "out": tmp_path / "a"}, "name the same file"),
+        ({"weights": nbest, "tune": nbest}, "nothing to tune"),
+        ({"tune_references": nbest}, "needs --tune"),
         ({"out": tmp_path}, "is not a file"),
         ({"out": tmp_path / "out.gz"}, "plain text"),
     ]:

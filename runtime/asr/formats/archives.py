@@ -71,8 +71,12 @@ class Archives:
         )
         for name, own in groupby(rows, itemgetter(0)):
             ranks: dict[int, dict[str, Entry]] = {}
+            characters = 0
             for _, rank, kind, file, line, value in own:
-                ranks.setdefault(rank, {})[kind] = Entry(Place(paths[file], line), value)
+                place = Place(paths[file], line)
+                ranks.setdefault(rank, {})[kind] = Entry(place, value)
+                characters += len(value)
+                place.check_list(len(ranks), characters)
             yield name, ranks
 
 

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...errors import InputError
-from ...lines import read_lines
+from ...lines import LONGEST_LINE, read_lines
 from ..nbest import LOWEST_SCORE
 
 LONGEST_TEXT = 100_000  # characters; an edit distance takes the square of the length
+LONGEST_LIST = 100_000  # hypotheses
 
 
 class Place(NamedTuple):
@@ -41,6 +42,14 @@ class Place(NamedTuple):
                 f"{name} is over {LONGEST_TEXT:,} characters. Cut the speech into utterances."
             )
         return value
+
+    def check_list(self, hypotheses: int, characters: int = 0) -> None:
+        """Refuse an utterance's list that has grown too large to hold."""
+        if hypotheses > LONGEST_LIST or characters > LONGEST_LINE:
+            raise self.error(
+                f"a list may have {LONGEST_LIST:,} hypotheses and {LONGEST_LINE:,} characters. "
+                "Keep only the best hypotheses."
+            )
 
     def optional_text(self, value: object, name: str) -> str | None:
         """Return a transcript that may be missing or null."""

@@ -21,6 +21,7 @@ def read_json_lines(path: Path, encoding: str) -> Iterator[Utterance]:
             raise place.error('"id" should be a string or a whole number.')
         if not isinstance(entries, list):
             raise place.error('"hyps" should be a list such as [{"text": "hi", "score": -4.25}].')
+        place.check_list(len(entries))
         yield Utterance(
             str(name),
             [

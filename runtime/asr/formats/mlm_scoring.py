@@ -27,6 +27,7 @@ def read_mlm_scoring(path: Path, encoding: str) -> Iterator[Utterance]:
         stream.expect(":")
         record = place.record(stream.value(), f"{name!r:.60}")
         ranks = sorted((int(found[1]), key) for key in record if (found := _RANK.fullmatch(key)))
+        place.check_list(len(ranks))
         hypotheses = [
             read_hypothesis(place, record.pop(key), f"{key} of {name!r:.60}") for _, key in ranks
         ]
@@ -69,10 +70,13 @@ class _JsonStream:
             try:
                 value, end = json.JSONDecoder().raw_decode(self._text, self._position)
             except (ValueError, RecursionError) as error:
-                if len(self._text) - self._position < LONGEST_LINE and self._read():
+                is_long = len(self._text) - self._position > LONGEST_LINE
+                if not is_long and self._read():
                     continue
                 self._move(getattr(error, "pos", self._position))
-                raise self.place.error(f"{json_problem(error)}.") from None
+                otherwise = f", or a list of over {LONGEST_LINE:,} characters" * is_long
+                raise self.place.error(f"{json_problem(error)}{otherwise}.") from None
+            self.place.check_list(0, end - self._position)
             self._move(end)
             return value
 

@@ -13,6 +13,9 @@ def read_nemo(
     path: Path, encoding: str, manifest: Path | None, beam_size: int | None
 ) -> Iterator[Utterance]:
     """Yield the utterances, named by their audio files, or without a manifest by number."""
+    for source in filter(None, (path, manifest)):
+        if source.exists() and not source.is_file():
+            raise InputError(f"{source} is not a file. NeMo's lists are read twice, so need one.")
     rows = sum(1 for _ in _rows(path, encoding))
     if not rows:
         return
@@ -34,12 +37,17 @@ def read_nemo(
             f"{path} has {rows:,} rows, which --beam-size {beam_size} does not divide."
         )
     labels = _manifest(manifest, encoding) if manifest else ((str(n), None) for n in count(1))
-    hypotheses = _rows(path, encoding)
+    remaining = _rows(path, encoding)
     for name, reference in islice(labels, rows // beam_size):
-        yield Utterance(name, list(islice(hypotheses, beam_size)), reference)
+        hypotheses, characters = [], 0
+        for place, hypothesis in islice(remaining, beam_size):
+            hypotheses.append(hypothesis)
+            characters += len(hypothesis.text)
+            place.check_list(len(hypotheses), characters)
+        yield Utterance(name, hypotheses, reference)
 
 
-def _rows(path: Path, encoding: str) -> Iterator[Hypothesis]:
+def _rows(path: Path, encoding: str) -> Iterator[tuple[Place, Hypothesis]]:
     for place, line in numbered_lines(path, encoding):
         text, tab, score = line.rstrip().rpartition("\t")
         if not tab:
@@ -47,15 +55,11 @@ def _rows(path: Path, encoding: str) -> Iterator[Hypothesis]:
                 "expected a hypothesis, a tab and a score, as NeMo writes. "
                 "For Kaldi's or ESPnet's lists, give their folder."
             )
-        yield Hypothesis(place.text(text), place.score(score))
+        yield place, Hypothesis(place.text(text), place.score(score))
 
 
 def _manifest(path: Path, encoding: str) -> Iterator[tuple[str, str | None]]:
     for number, (place, line) in enumerate(numbered_lines(path, encoding), 1):
-        yield _label(place, line, number)
-
-
-def _label(place: Place, line: str, number: int) -> tuple[str, str | None]:
-    record = place.json_record(line)
-    name = place.text(record.get("audio_filepath", str(number)), '"audio_filepath"')
-    return name, place.optional_text(record.get("text"), '"text"')
+        record = place.json_record(line)
+        name = place.text(record.get("audio_filepath", str(number)), '"audio_filepath"')
+        yield name, place.optional_text(record.get("text"), '"text"')

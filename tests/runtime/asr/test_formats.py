@@ -1,5 +1,6 @@
 import gzip
 import json
+import os
 import tracemalloc
 
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lmtool.runtime.asr import read_nbest
+from lmtool.runtime.asr.formats import fields
 from lmtool.runtime.asr.nbest import LOWEST_SCORE
 from lmtool.runtime.errors import InputError
 
@@ -234,3 +236,20 @@ def test_a_file_is_never_held_whole(tmp_path, writer):
     tracemalloc.stop()
     assert count == 250
     assert peak < 2_000_000
+
+
+@pytest.mark.parametrize("writer", [*WRITERS, nemo])
+def test_every_format_limits_a_list(tmp_path, monkeypatch, writer):
+    lists = {"u": LISTS["a-b-10"]}
+    monkeypatch.setattr(fields, "LONGEST_LIST", 11)
+    assert read(tmp_path, writer(lists)) == list(lists.items())
+    monkeypatch.setattr(fields, "LONGEST_LIST", 10)
+    with pytest.raises(InputError, match=r"line \d+: a list may have 10 hypotheses"):
+        read(tmp_path, writer(lists))
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_nemo_refuses_a_pipe_which_it_would_find_empty_the_second_time(tmp_path):
+    os.mkfifo(tmp_path / "nbest")
+    with pytest.raises(InputError, match="read twice"):
+        read(tmp_path, {}, format="nemo", beam_size=1)

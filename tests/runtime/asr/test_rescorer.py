@@ -111,6 +111,19 @@ def test_hotwords_match_whole_words_once(lm):
     assert ranking.totals == list(counts.values())
 
 
+def test_a_hotword_with_digits_matches_as_a_recogniser_spells_it(workshop):
+    rescorer = Rescorer(workshop.model("asr"), Weights(0), hotwords=["Route 66", "5号线"])
+    counts = {"on route 66": 2, "ON ROUTE SIXTY SIX": 2, "坐五号线": 2, "route sixty": 0}
+    (ranking,) = rescorer.rerank([utterance(*zip(counts, repeat(0)))])
+    assert ranking.totals == list(counts.values())
+
+
+def test_unknown_words_count_alike_in_a_character_aware_model(workshop, lm):
+    lists, weights = [utterance(("the zzq <unk> sat", 0))], Weights(0, 0, 1, rarity_bonus=1)
+    (spelled,) = Rescorer(workshop.model("char-aware"), weights).rerank(lists)
+    assert spelled.totals == next(Rescorer(lm, weights).rerank(lists)).totals
+
+
 def test_hotword_files(tmp_path):
     (path := tmp_path / "names.txt").write_bytes("\ufeffAnn Lee \r\n\r\n李堃\r\nRoute 66".encode())
     assert read_hotwords(path) == ["Ann Lee", "李堃", "Route 66"]
