@@ -30,7 +30,8 @@ test-light:
 	sed -nE '/^dependencies/,/^cpu/ s/.*"([a-z0-9-]+)>=([0-9.]+).*/\1==\2/p' pyproject.toml > $(LIGHT)/lowest.txt
 	$(LIGHT)/$(SCRIPTS)/python -m pip install --quiet --constraint $(LIGHT)/lowest.txt ".[cpu]" hypothesis pyctcdecode pytest pytest-xdist
 	$(LIGHT)/$(SCRIPTS)/python -m pytest \
-		tests/runtime tests/cli tests/formats -q -n 2 --models=$(MODELS) -m "not trains" $(HEAVY:%=--ignore=tests/runtime/%)
+		tests/runtime tests/cli tests/formats tests/test_docs.py \
+		-q -n 2 --models=$(MODELS) -m "not trains" $(HEAVY:%=--ignore=tests/runtime/%)
 
 lint: $(VENV)/installed
 	"$(BIN)/ruff" check

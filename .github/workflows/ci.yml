@@ -31,5 +31,5 @@ jobs:
         with:
           node-version: 20
       - if: runner.os == 'Windows'
-        run: choco install make
+        run: choco install make --yes --no-progress
       - run: bash .ci/run
