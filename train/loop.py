@@ -1,5 +1,6 @@
 """The training loop."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ import torch
 
 from lmtool.runtime.errors import RunError
 
+from .average import Average
 from .batches import Batch, Epoch
 from .curves import draw_curves
 from .evaluation import carried_perplexity, sentence_perplexity, start_state, to_perplexity
@@ -61,6 +63,7 @@ class Trainer:
             self.progress = progress_from_tensor(saved["progress"]["json"])
             self._state = saved["carried"]["state"].to(hardware.device)
             restore_optimizer(self._optimizer, saved.get("optimizer", {}))
+        self._average = Average(self.network, saved.get("average", {}))
         self._schedule = Schedule(recipe, self.progress)
         self._gradients = gradients_for(self.network, recipe, hardware)
         # What has not yet been read from the device, and running averages of what has.
@@ -82,6 +85,8 @@ class Trainer:
             while not progress.finished:
                 rate = schedule.learning_rate()
                 self._update(next(batches), rate)
+                if schedule.wants_average():
+                    self._average.add()
                 # All processes follow the leader's clock, so that they decide alike.
                 told = self._hardware.gather((time.monotonic() - began, interrupt.is_set()))
                 progress.seconds, stopping = told[0][0], any(asked for _, asked in told)
@@ -169,14 +174,12 @@ class Trainer:
             )
 
     def _validate(self, rate: float) -> None:
-        progress, valid = self.progress, self._run.corpus.valid
-        measure = carried_perplexity if self._recipe.batching == "stream" else sentence_perplexity
-        with self._hardware.arithmetic(self._recipe.mixed_precision):
-            own = measure(self.network, valid, start_state(self.network, self._recipe, valid))
-        perplexity = self._hardware.gather(own)[0]
-        self._check_sound(perplexity < to_perplexity(DIVERGED_LOSS, 1))
-        if self._leads and (progress.best is None or perplexity < progress.best):
-            self._run.save(BEST, self.network)
+        progress = self.progress
+        perplexity = self._keep_if_best(progress.best or math.inf)
+        if self._schedule.is_over() and self._average.tensors:
+            self._average.adopt()
+            averaged = self._keep_if_best(min(perplexity, progress.best or math.inf))
+            perplexity = min(perplexity, averaged)
         training = to_perplexity(progress.loss, progress.tokens)
         progress.loss, progress.tokens = 0.0, 0
         progress.history.append(
@@ -192,6 +195,18 @@ class Trainer:
             self._hardware.gather(None)  # Wait for the leader's file.
             self._run.load(BEST, self.network)
 
+    def _keep_if_best(self, best: float) -> float:
+        """Return the validation perplexity, and save the weights if it is below `best`."""
+        valid = self._run.corpus.valid
+        measure = carried_perplexity if self._recipe.batching == "stream" else sentence_perplexity
+        with self._hardware.arithmetic(self._recipe.mixed_precision):
+            own = measure(self.network, valid, start_state(self.network, self._recipe, valid))
+        perplexity = self._hardware.gather(own)[0]
+        self._check_sound(perplexity < to_perplexity(DIVERGED_LOSS, 1))
+        if self._leads and perplexity < best:
+            self._run.save(BEST, self.network)
+        return perplexity
+
     def _save(self, *, draw: bool) -> None:
         self._check_sound(all(weight.isfinite().all() for weight in self.network.parameters()))
         state, processes = self._state.cpu().clone(), self._hardware.processes
@@ -203,6 +218,7 @@ class Trainer:
             LAST,
             self.network,
             optimizer=optimizer_tensors(self._optimizer),
+            average=self._average.tensors,
             carried={"state": state},
             progress={"json": progress_to_tensor(self.progress)},
         )

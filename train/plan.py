@@ -25,6 +25,7 @@ LEARNING_RATES = {
 MOST_WEIGHTS = 2_000_000_000
 MOST_NGRAMS = 150_000  # 5.7 MB in an int8 file
 FINE_TUNING_RATE = 0.25
+LEAST_DECAY = 0.12
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ def make_plan(
     # Overfitting grows with the passes, and with the weights for each token of text.
     tables = 100 * vocabulary + network.ngrams * network.ngram_embedding
     pressure = passes * (_recurrent_weights(network) + tables) / tokens
-    dropout = round(min(max(0.08 * math.log(pressure), 0), 0.55), 2) if passes > 1.2 else 0
+    dropout = round(min(max(0.095 * math.log(pressure / 2.5), 0), 0.55), 2) if passes > 1.2 else 0
     network = choices.settings(NetworkSettings, network.model_dump() | {"dropout": dropout})
 
     rows = 2 ** round(math.log2(max(seen(network) ** 0.5 / 45, 4)))
@@ -105,9 +106,10 @@ def make_plan(
         "learning_rate": rate / (asked.window if asked.loss == "sum" else 1),
     }
     if asked.optimizer == "adamw" and not inherited:
-        # AdamW forgets over 1 / (rate × decay) steps. Three epochs suits corpora of any size.
+        # AdamW forgets over 1 / (rate × decay) steps. Three epochs suits a small corpus. On a
+        # large one the weights would grow until the steps were too small beside them.
         steps = tokens / (choices.settings(Recipe, values).batch_size * asked.window)
-        values["weight_decay"] = round(min(1 / (3 * steps * rate), 1), 3)
+        values["weight_decay"] = round(min(max(1 / (3 * steps * rate), LEAST_DECAY), 1), 3)
     return Plan(network, choices.settings(Recipe, values), passes)
 
 

@@ -6,6 +6,7 @@ from .recipe import Recipe
 
 WARM_UP_STEPS = 30
 DECAYING_SHARE = 0.7
+AVERAGED_SHARE, STEPS_AN_AVERAGE = 0.3, 10
 TRAINING_PER_VALIDATION = 15  # in time
 
 
@@ -67,6 +68,11 @@ class Schedule:
             return recipe.learning_rate * recipe.decay**decays
         falling = (1 - self.share_done()) / DECAYING_SHARE
         return recipe.learning_rate * min((progress.step + 1) / WARM_UP_STEPS, 1, falling)
+
+    def wants_average(self) -> bool:
+        """Return whether the present weights count in the linear schedule's average."""
+        is_due = self._recipe.schedule == "linear" and self._progress.step % STEPS_AN_AVERAGE == 0
+        return is_due and self.share_done() > 1 - AVERAGED_SHARE
 
     def wants_validation(self, cost: float) -> bool:
         """The classic schedules validate each epoch; the linear one, up to 50 times in all.

@@ -34,7 +34,9 @@ NETWORKS = {
 
 def build(name, **changes):
     torch.manual_seed(0)
-    return Network(NetworkSettings(**SMALL | NETWORKS[name] | changes), WORDS)
+    network = Network(NetworkSettings(**SMALL | NETWORKS[name] | changes), WORDS)
+    network.pin()
+    return network
 
 
 def backward(network, mixed=False):
