@@ -3,14 +3,15 @@
 import io
 import os
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from lmtool.runtime.errors import LmtoolError
 
 from . import bench, exporting, input_method, rescoring, scoring, training, writing
-from .console import note, result
+from .console import note, result, visible
 
 TRAINING_MODULES = {
     "filelock",
@@ -22,7 +23,20 @@ TRAINING_MODULES = {
     "torch",
 }
 
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            # Older versions of typer repeat a stray argument as it is, escape sequences and all.
+            if hasattr(error, "format_message") and hasattr(error, "message"):
+                error.message = visible(error.message)
+            raise
+
+
 app = typer.Typer(
+    cls=_Commands,
     help="Train LSTM language models, export them to ONNX, and run them without PyTorch.",
     epilog="Example: lmtool train book.txt && lmtool export model.onnx",
     no_args_is_help=True,

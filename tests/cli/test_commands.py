@@ -93,6 +93,7 @@ def test_bench_reports_each_figure(lm, lmtool):
             ["prepare", "--out", "out", "--set", "hidden"], "KEY=VALUE", marks=pytest.mark.trains
         ),
         (["train", "--epoch", 3], "--epochs"),
+        (["info", None, "\x1b[31mred"], r"\\(x|u00)1b\[31mred"),
         (["generate", None, "--max-tokens", 10**20], "--max-tokens"),
         pytest.param(
             ["export", "m.onnx", "--assets", "gb.txt"], "is a file", marks=pytest.mark.trains
@@ -144,7 +145,7 @@ def test_three_sentences_train_and_the_next_command_can_be_pasted(lmtool, tmp_pa
     name, text = "[bold]a $x$ :smile:", "One \x1b[2J came. Two [red]left. Three $\\stayed$."
     (tmp_path / "a.txt").write_text(text)
     name = name if os.name == "posix" else name.replace(":", "")
-    done = lmtool("train", "a.txt", "--run", name, "--epochs", 1, "--pretokenized")
+    done = lmtool("train", "a.txt", "--run", name, "--epochs", 1)
     assert "\x1b" not in done.stderr
     assert "[red]left" in done.stderr
     _, _, *command = shlex.split(done.stderr.splitlines()[-1])
