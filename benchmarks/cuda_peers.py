@@ -1,8 +1,8 @@
 """The ways to do each kind of work on a GPU: lmtool's, and the stock model's.
 
 A `step` scores one token for each row and carries the state; `score` and `generate` go from text
-to scores and from nothing to text. Each returns how many tokens it did, with its results on the
-host.
+to scores and from nothing to text. Each returns how many tokens it did, or for `score` how many
+texts, with its results on the host. All tokenise with lmtool's encoder.
 """
 
 import copy
@@ -24,7 +24,6 @@ from .stock import Stock
 from .workloads import TEMPERATURE, TOP_K, Texts
 
 Ids = NDArray[np.int64]
-GENERATED_TOKENS = 20
 
 
 class Ours:
@@ -45,13 +44,14 @@ class Ours:
 
     def score(self, texts: Texts) -> int:
         self._lm.score_batch(texts)
-        return sum(text.count(" ") + 2 for text in texts)
+        return len(texts)
 
-    def generate(self, rows: int) -> int:
+    def generate(self, shape: tuple[int, int]) -> int:
+        length, rows = shape
         texts = self._lm.generate_batch(
-            count=rows, max_tokens=GENERATED_TOKENS, temperature=TEMPERATURE, top_k=TOP_K, top_p=1
+            count=rows, max_tokens=length, temperature=TEMPERATURE, top_k=TOP_K, top_p=1
         )
-        return sum(min(len(text.split()) + 1, GENERATED_TOKENS) for text in texts)
+        return length * len(texts)
 
 
 class InOnnxRuntime:
@@ -71,15 +71,14 @@ class InOnnxRuntime:
         return ids[1:].size
 
     def score(self, texts: Texts) -> int:
-        count = 0
         for ids in _by_length(self._lm, texts, rows=32):
             (self._pick(ids, self._zeros(ids.shape[1]))[0] * (ids[1:] != PAD)).sum(0)
-            count += int(np.count_nonzero(ids[1:]))
-        return count
+        return len(texts)
 
-    def generate(self, rows: int) -> int:
+    def generate(self, shape: tuple[int, int]) -> int:
+        length, rows = shape
         random, state, steps = np.random.default_rng(), self._zeros(rows), [np.full(rows, END)]
-        for _ in range(GENERATED_TOKENS):
+        for _ in range(length):
             (log_probs,), *state = self._run(steps[-1][None], state)
             best = np.argpartition(log_probs, -TOP_K)[:, -TOP_K:]
             scores = np.take_along_axis(log_probs, best, 1) / TEMPERATURE
@@ -114,14 +113,15 @@ class InTorch:
         return ids[1:].size
 
     def score(self, texts: Texts) -> int:
-        batches = list(_by_length(self._lm, texts, 256, self._lengths))
+        batches = _by_length(self._lm, texts, 256, self._lengths)
         on_device = (torch.from_numpy(ids).to(self._device, non_blocking=True) for ids in batches)
         torch.cat([self._totals(ids).clone() for ids in on_device]).cpu()
-        return sum(int(np.count_nonzero(ids[1:])) for ids in batches)
+        return len(texts)
 
-    def generate(self, rows: int) -> int:
+    def generate(self, shape: tuple[int, int]) -> int:
+        length, rows = shape
         steps = [torch.full((1, rows), END, device=self._device)]
-        for _ in range(GENERATED_TOKENS):
+        for _ in range(length):
             steps.append(self._draw(steps[-1]).clone())
         return _write(self._lm, torch.cat(steps[1:]).cpu().numpy())
 
@@ -170,11 +170,15 @@ class _Replayed:
 
 def _by_length(lm: LanguageModel, texts: Texts, rows: int, multiple: int = 1) -> Iterator[Ids]:
     """Yield padded batches [1 + T, B] of texts of like length, T being a `multiple`."""
-    sentences = sorted(([END, *lm.vocabulary.encode(lm.tokenize(t)), END] for t in texts), key=len)
-    for first in range(0, len(sentences), rows):
-        batch = sentences[first : first + rows]
-        length = 1 + -(-(len(batch[-1]) - 1) // multiple) * multiple
-        yield np.array([ids + [PAD] * (length - len(ids)) for ids in batch], np.int64).T.copy()
+    sequences = lm.encoder.encode_batch(texts)[0].followed(END)
+    lengths, starts = sequences.lengths, sequences.lengths.cumsum() - sequences.lengths
+    order = lengths.argsort()
+    for first in range(0, len(order), rows):
+        batch = order[first : first + rows]
+        steps = np.arange(-1, -(-lengths[batch[-1]] // multiple) * multiple)[:, None]
+        # Before each text is the end of another.
+        ids = sequences.ids.take(starts[batch] + steps, mode="wrap")
+        yield np.where(steps < lengths[batch], ids, PAD)
 
 
 def _write(lm: LanguageModel, ids: Ids) -> int:

@@ -37,9 +37,9 @@ class Device:
         """Return host memory that the device reads and writes in place."""
         return np.zeros(shape, dtype)
 
-    def empty(self, rows: int, width: int) -> Buffer:
-        """Return room on the device for float32 [rows, width]."""
-        return self.upload(np.empty((rows, width), np.float32))
+    def empty(self, rows: int, width: int, dtype: DTypeLike) -> Buffer:
+        """Return room on the device for an array [rows, width]."""
+        return self.upload(np.empty((rows, width), dtype))
 
     def upload(self, array: NDArray[Any]) -> Buffer:
         """Put a contiguous array on the device."""

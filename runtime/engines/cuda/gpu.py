@@ -59,8 +59,8 @@ class Gpu(Device):
         memory = self._allocate(self._cuda.cudaMallocHost, self._cuda.cudaFreeHost, size)
         return np.frombuffer(memory, dtype).reshape(shape)
 
-    def empty(self, rows: int, width: int) -> Buffer:
-        return self._buffer(rows, 4 * rows * width)
+    def empty(self, rows: int, width: int, dtype: DTypeLike) -> Buffer:
+        return self._buffer(rows, rows * width * np.dtype(dtype).itemsize)
 
     def upload(self, array: NDArray[Any]) -> Buffer:
         buffer = self._buffer(len(array), array.nbytes)

@@ -4,7 +4,7 @@ Weights become floats once, and activations are not quantised. A sum of products
 becomes one product, and so does a convolution, whose cuDNN plan a capture could outlive.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,12 @@ from ..graph import Graph
 from ..interface import Floats
 from .device import Device
 
-# A bias is the weights of this many inputs that are always 1. Four keep a row 16-byte aligned.
-ONES, ONES_WIDTH = "ones", 4
+# Tensor cores are slow on rows whose length is not a multiple of this.
+ALIGNMENT = 8
+# A bias is the weights of some inputs that are always 1.
+ONES, ONES_WIDTH = "ones", ALIGNMENT
+# The logit of a column that is no token. Two of these still add up in float16.
+NEVER = -1e4
 # Keeps the file's names apart from those that a `Graph` makes up.
 PREFIX = "file/"
 QUANTISING = "QuantizeLinear", "DequantizeLinear"
@@ -28,7 +32,14 @@ MOST_SPLIT_PARTS, MOST_CONCAT_PARTS = 4, 32
 
 
 class Network:
-    """The rewritten nodes and their constants. Callers name values as the file does."""
+    """The rewritten nodes and their constants. Callers name values as the file does.
+
+    Attributes:
+        dtype: What to compute in. The constants are float32 until they are put on a device.
+        widths: The columns of each band's output, padding included. The first band's are its
+            tokens, then one for each later band.
+        columns: [V] Where each token is, among all those columns side by side.
+    """
 
     def __init__(self, file: ModelFile) -> None:
         step = onnx.load_from_string(file.data).graph
@@ -37,19 +48,36 @@ class Network:
         }
         self._nodes: dict[str, onnx.NodeProto] = {}  # by first output, in order
         self._aliases: dict[str, str] = {}
+        self.widths: list[int] = []
         for node in step.node:
-            self._add(_rewire(node, [self[name] for name in node.input], PREFIX))
+            self._add(_rewire(node, [self._own(name) for name in node.input], PREFIX))
         used = {name for node in self._nodes.values() for name in node.input}
         self.constants = {name: value for name, value in self.constants.items() if name in used}
+        # n-gram vectors go by ids that the state holds as floats, and float16 would round those.
+        holds_ids = any(node.op_type == "Mod" for node in step.node)
+        self.dtype = np.float32 if holds_ids or file.header.precision == "fp32" else np.float16
+        firsts, sizes = np.cumsum([0, *self.widths[:-1]]), np.diff(file.header.bands)
+        self.columns = np.concatenate(
+            [a + np.arange(n) for a, n in zip(firsts, sizes, strict=True)]
+        )
 
-    def include(self, graph: Graph, given: Mapping[str, str]) -> None:
-        """Add the nodes to `graph`, with its own values standing in for the `given` ones."""
-        stand_ins = {self[name]: value for name, value in given.items()}
+    def include(self, graph: Graph, given: Mapping[str, str]) -> Callable[[str], str]:
+        """Add the nodes to `graph`, whose own values stand in for the `given` ones.
+
+        Returns a function from the name of a value to what `graph` calls it.
+        """
+        scope = f"{len(graph.nodes)}/"
+        names = {name: scope + name for node in self._nodes.values() for name in node.output}
+        names |= {self._own(name): value for name, value in given.items()}
         for node in self._nodes.values():
-            graph.nodes.append(_rewire(node, [stand_ins.get(name, name) for name in node.input]))
+            graph.nodes.append(_rewire(node, [names.get(name, name) for name in node.input], scope))
+        return lambda name: names[self._own(name)]
 
-    def __getitem__(self, name: str) -> str:
-        """Return what a value is called in a graph that includes the network."""
+    def cast(self, value: NDArray[Any]) -> NDArray[Any]:
+        """Return a constant as a device should hold it."""
+        return np.asarray(value, self.dtype if value.dtype == np.float32 else None, order="C")
+
+    def _own(self, name: str) -> str:
         return self._aliases.get(PREFIX + name, PREFIX + name)
 
     def tabulate(self, name: str, dtype: type[np.generic], size: int) -> NDArray[Any]:
@@ -58,8 +86,8 @@ class Network:
         graph.constants.update(self.constants)
         shape = graph.op("Concat", graph.op("Shape", "token"), graph.ints([ONES_WIDTH]), axis=0)
         graph.op("Expand", graph.floats(1), shape, name=ONES)
-        self.include(graph, {"token": "token"})
-        model = graph.model({"token": (np.int64, [None])}, {self[name]: (dtype, [None, None])})
+        output = self.include(graph, {"token": "token"})(name)
+        model = graph.model({"token": (np.int64, [None])}, {output: (dtype, [None, None])})
         run = Device().session(model).run
         blocks = np.array_split(np.arange(size, dtype=np.int64), -(-size // 4096))
         return np.concatenate([run(None, {"token": ids})[0] for ids in blocks])
@@ -89,6 +117,9 @@ class Network:
             self._add_convolution(inputs, output)
         elif kind == "Sum" and self._is_affine(inputs):
             self._add_affine(inputs, output)
+        elif kind == "LogSoftmax":
+            self._pad_logits(self._nodes[inputs[0]].input[1])
+            self._nodes[output] = node
         else:
             self._nodes[output] = node
 
@@ -136,7 +167,7 @@ class Network:
         """Turn x W + y U + b into [x, y, 1] [W; U; b]."""
         products = [self._nodes.pop(term) for term in terms[:-1]]
         bias = self.constants[terms[-1]]
-        # TF32 keeps as many bits as float16, too few for a bias. A second row holds the rest.
+        # float16 and TF32 keep too few bits for a bias. A second row holds the rest.
         rows = np.zeros((ONES_WIDTH, len(bias)), np.float32)
         rows[0] = bias.astype(np.float16)
         rows[1] = bias - rows[0]
@@ -144,6 +175,13 @@ class Network:
         joined = self._op("Concat", operands, f"{output}.operands", axis=1)
         weights = [self.constants[node.input[1]] for node in products]
         self._add_product(joined, np.concatenate([*weights, rows]), output)
+
+    def _pad_logits(self, name: str) -> None:
+        weights = self.constants[name]
+        padding = np.zeros((len(weights), -weights.shape[1] % ALIGNMENT), np.float32)
+        padding[-1] = NEVER
+        self.constants[name] = np.concatenate([weights, padding], 1)
+        self.widths.append(self.constants[name].shape[1])
 
     def _unpack(self, node: onnx.NodeProto) -> Floats:
         """Return the weights [K, N] of a MatMulNBits, by giving it the identity matrix."""
@@ -159,7 +197,7 @@ class Network:
         return weights
 
 
-def _rewire(node: onnx.NodeProto, inputs: list[str], output_prefix: str = "") -> onnx.NodeProto:
+def _rewire(node: onnx.NodeProto, inputs: list[str], output_prefix: str) -> onnx.NodeProto:
     outputs = [output_prefix + name for name in node.output]
     copy = helper.make_node(node.op_type, inputs, outputs, domain=node.domain)
     copy.attribute.extend(node.attribute)

@@ -20,7 +20,12 @@ PICK_BUCKETS = 1, 256, 4096, 65536
 MOST_ROWS = ROW_BUCKETS[-1]
 # A spelling is a row for each of its characters, so fewer go at once.
 SPELLING_ROWS = 256
-ROW_INPUTS = {"host": "states", "pool": "sources", "spellings": "characters"}
+ROW_INPUTS = {
+    "host": "states",
+    "features": "features",
+    "pool": "sources",
+    "spellings": "characters",
+}
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -74,19 +79,20 @@ class Replays:
 
     def __init__(self, file: ModelFile, device: Device) -> None:
         self._header, self._device = file.header, device
-        self._network = network = Network(file)
+        self.network = network = Network(file)
         self._sessions: dict[Plan, tuple[Program, Any]] = {}
         self._replays: dict[tuple[Plan, int, int, Buffer | None], Replay] = {}
         self._numbers = count(1)
         self._idle_pools: defaultdict[int, list[Buffer]] = defaultdict(list)
-        self._resident = {ONES: device.upload(np.ones((MOST_ROWS, ONES_WIDTH), np.float32))}
+        self._resident = {ONES: device.upload(np.ones((MOST_ROWS, ONES_WIDTH), network.dtype))}
         size = file.header.bands[-1]
         self._widths = file.start_state().size, file.header.embedding
         if file.header.alphabet is None:
-            self._resident[TABLE] = device.upload(network.tabulate("embedded", np.float32, size))
+            table = network.tabulate("embedded", np.float32, size)
+            self._resident[TABLE] = device.upload(network.cast(table))
         else:
             # The rows past the vocabulary's hold the unseen words of one batch.
-            self._resident[TABLE] = device.empty(size + MOST_ROWS, file.header.embedding)
+            self._resident[TABLE] = device.empty(size + MOST_ROWS, self._widths[1], network.dtype)
             self.spell(network.tabulate("characters", np.int32, size), 0)
 
     def get(self, plan: Plan, rows: int, picks: int = 1, pool: Buffer | None = None) -> Replay:
@@ -94,9 +100,9 @@ class Replays:
         key = plan, rows, picks, pool
         if key not in self._replays:
             program, session = self._session(plan)
-            for name in program.inputs.keys() & self._network.constants.keys():
+            for name in program.inputs.keys() & self.network.constants.keys():
                 if name not in self._resident:
-                    weights = np.ascontiguousarray(self._network.constants[name])
+                    weights = self.network.cast(self.network.constants[name])
                     self._resident[name] = self._device.upload(weights)
             sizes = {ROWS: rows, PICKS: picks, TABLE: self._resident[TABLE].rows}
             resident = self._resident
@@ -129,8 +135,11 @@ class Replays:
     @contextmanager
     def pool(self, slots: int) -> Iterator[Buffer]:
         """Lend room for `slots` states on the device. Any thread may give it back, at any time."""
-        idle = self._idle_pools[power_of_four(slots)]
-        pool = idle.pop() if idle else self._device.empty(power_of_four(slots), self._widths[0])
+        slots = power_of_four(slots)
+        idle = self._idle_pools[slots]
+        pool = (
+            idle.pop() if idle else self._device.empty(slots, self._widths[0], self.network.dtype)
+        )
         try:
             yield pool
         finally:
@@ -138,7 +147,7 @@ class Replays:
 
     def _session(self, plan: Plan) -> tuple[Program, Any]:
         if plan not in self._sessions:
-            program = Builder(self._network, self._header, self._widths, plan).build()
+            program = Builder(self.network, self._header, self._widths, plan).build()
             exact = self._header.precision == "fp32"
             self._sessions[plan] = program, self._device.session(program.model, exact=exact)
         return self._sessions[plan]

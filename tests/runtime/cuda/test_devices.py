@@ -104,7 +104,7 @@ class TestOnCuda:
         engine = CudaEngine(lm.file, gpu)
         for _ in range(2):
             with pytest.raises(DeviceError, match="out of memory"):
-                gpu.empty(1 << 30, 1 << 20)
+                gpu.empty(1 << 30, 1 << 20, np.float32)
             with pytest.raises(DeviceError, match="out of memory"):
                 engine.advance(state.repeat(4096, 0), np.full(4096, 5))
             assert engine.advance(state, np.array([5])).shape == state.shape

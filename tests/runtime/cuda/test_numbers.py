@@ -60,7 +60,16 @@ def test_single_steps_in_every_band(open_graphs, network_file, network):
     close(*zip(*kept, strict=True))
 
 
-@pytest.mark.parametrize("rows", [1, 3, 65])
+@pytest.mark.parametrize("length", [1, 8, 19])
+def test_a_trace_gives_the_state_after_each_token(open_graphs, network_file, network, length):
+    file = network_file(network)
+    ids, unseen = some_tokens(file, length)
+    tokens = [*(ids[1:] % file.header.bands[-1]).tolist(), unseen[0] if unseen else 5]
+    task = some_states(file, 1), tokens
+    close(open_graphs(file).trace(*task), CpuEngine(file).trace(*task))
+
+
+@pytest.mark.parametrize("rows", [1, 3, 257])
 def test_batches(open_graphs, network_file, network, rows):
     file = network_file(network)
     ours, cpu, states = open_graphs(file), CpuEngine(file), some_states(file, rows)
@@ -97,8 +106,8 @@ def check_tree(ours, file, sequences):
 
 def test_trees_of_every_network(open_graphs, network_file, network):
     file = network_file(network)
-    tokens, _ = some_tokens(file, (90, 6))
-    sequences = [[row % 3, *ids[: 1 + row % 6]] for row, ids in enumerate(tokens.tolist())]
+    tokens, _ = some_tokens(file, (90, 12))
+    sequences = [[row % 3, *ids[: 1 + row % 12]] for row, ids in enumerate(tokens.tolist())]
     check_tree(open_graphs(file), file, sequences)
 
 
@@ -174,6 +183,20 @@ def test_every_precision_of_every_network(open_graphs, network_file, network, pr
         for engine in (open_graphs(file), CpuEngine(file))
     )
     assert np.abs(found - expected).mean() < bound
+
+
+def test_half_precision_steps_ranks_and_samples(open_graphs, network_file, network):
+    file = network_file(network, "fp16")
+    ours, cpu, state = open_graphs(file), CpuEngine(file), some_states(file, 1)
+    close(ours.trace(state, [5, 30, 9]), cpu.trace(state, [5, 30, 9]), 0.01)
+    for token, target in (7, 4), (7, 30), (None, 12):
+        close(ours.step(state, token, target)[0], cpu.step(state, token, target)[0], 0.02)
+    close(ours.top(state, 5)[0], cpu.top(state, 5)[0], 0.02)
+    for stream in streams(ours, state, 3, Sampling(1, 5, 1), steps=3).T.tolist():
+        stream = stream[: stream.index(END) + 1] if END in stream else stream
+        log_probs = cpu.log_probs(np.concatenate([state, cpu.trace(state, stream)])[:-1])
+        fifth = np.sort(log_probs[:, END:])[:, -5]
+        assert (log_probs[np.arange(len(stream)), stream] > fifth - 0.02).all()
 
 
 @pytest.mark.parametrize("precision", ["int8", "int4", "fp16"])

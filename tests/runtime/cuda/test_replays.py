@@ -14,8 +14,8 @@ from lmtool.runtime.engines.cuda.replays import power_of_four
 from lmtool.runtime.prefix_tree import PrefixTree
 from lmtool.runtime.sampling import Sampling
 
-STEP = Plan(feeds=True, keeps="host", picks=("band.0",), single=True)
-GENERATION = Plan("pool", feeds=True, keeps="pool", answer="choice", best=4)
+STEP = Plan(feeds=1, keeps="host", picks=(0,), single=True)
+GENERATION = Plan("pool", feeds=1, keeps="pool", answer="choice", best=4)
 
 
 def nodes(file, plan):
@@ -29,21 +29,21 @@ def test_power_of_four_is_the_next_one(size):
 
 
 @pytest.mark.parametrize("precision", ["int8", "int4", "fp16", "fp32"])
-def test_a_default_step_is_19_kernels_in_any_precision(network_file, precision):
+def test_a_default_step_is_19_kernels_and_in_half_precision_two_casts(network_file, precision):
     kinds = [node.op_type for node in nodes(network_file(precision=precision), STEP)]
-    assert len(kinds) - kinds.count("Reshape") == 19
+    assert len(kinds) - kinds.count("Reshape") == (19 if precision == "fp32" else 21)
 
 
 def test_no_node_is_one_that_is_unsafe_to_capture(network_file, network):
     file = network_file(network, "int8")
     spelling = nodes(file, Plan("spellings")) if file.header.alphabet else []
     for node in [*nodes(file, GENERATION), *spelling]:
-        assert node.op_type not in {"Conv", "Gemm", "If", "Loop", "Scan"}
+        assert node.op_type not in {"Conv", "Gemm", "If", "Loop", "Scan", "ScatterND"}
         assert len(node.output) <= 4
         assert len(node.input) <= 32
 
 
-def test_a_step_is_one_replay_and_a_tree_one_for_each_depth_and_band(network_file, capturing):
+def test_a_step_is_one_replay_and_narrow_steps_share_one(network_file, capturing):
     file = network_file()
     engine, state = CudaEngine(file, capturing), file.start_state()
 
@@ -54,8 +54,10 @@ def test_a_step_is_one_replay_and_a_tree_one_for_each_depth_and_band(network_fil
 
     assert replays(engine.step, state, 5, 40) == 1
     assert replays(engine.score, state.repeat(16, 0), np.arange(16), np.arange(16) * 2) == 1
-    tree = PrefixTree([[0, first, 5, 12, 30] for first in range(40)])
-    assert replays(engine.score_tree, state, np.array([3]), tree) == 4 + 3
+    assert replays(engine.trace, state, [5] * 20) == 3
+    tree = PrefixTree([[0, first, *[5, 12, 30] * 3] for first in range(40)])
+    # One for the roots, two for ten depths, and one for each band.
+    assert replays(engine.score_tree, state, np.array([3]), tree) == 1 + 2 + 3
 
 
 def test_any_batch_sizes_need_only_a_few_captures(network_file, capturing):
