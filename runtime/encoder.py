@@ -52,7 +52,7 @@ class Encoder:
             sentences = list(map(self.tokenize, texts[first : first + TEXTS_AT_ONCE]))
             lengths += map(len, sentences)
             words = list(chain.from_iterable(sentences))
-            found = map(self.vocabulary.ids.get, words, repeat(UNKNOWN))
+            found = map(self.vocabulary.text_id, words)
             blocks.append(np.fromiter(found, np.int64, len(words)))
             unknown += map(words.__getitem__, (blocks[-1] == UNKNOWN).nonzero()[0].tolist())
         ids, counts = np.concatenate(blocks), np.array(lengths, np.int64)
@@ -84,13 +84,14 @@ class Encoder:
             if isinstance(token, (int, np.integer)) and 0 <= token < self._size:
                 return int(token), 0.0
             raise self._bad_id(token)
-        if (known := self.vocabulary.ids.get(token, UNKNOWN)) != UNKNOWN:
+        if (known := self.vocabulary.text_id(token)) != UNKNOWN:
             return known, 0.0
         words = self.tokenizer.tokenize(token)
         if self.tokenizer.settings.marks_words:
             # A piece given alone begins a word only if it says so itself.
             piece = self.tokenizer.normalize(token)
-            if piece in self.vocabulary.ids or words == [MARKER, piece]:
+            is_token = piece == UNKNOWN_TOKEN or self.vocabulary.text_id(piece) != UNKNOWN
+            if is_token or words == [MARKER, piece]:
                 words = [piece]
         if len(words) > 1 or not token.strip():
             raise InputError(f"{token!r:.60} is {len(words)} tokens, not one. Use feed for text.")

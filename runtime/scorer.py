@@ -18,7 +18,7 @@ from .vocabulary import END, UNKNOWN
 # Such a word scores as `<unk>`.
 Token = int | str
 
-FEWEST_TRACED, MOST_TRACED = 5, 256
+FEWEST_TRACED, MOST_TRACED = 4, 64
 
 
 class Scorer:

@@ -1,13 +1,13 @@
 """The tokens that a model knows, their ids and how they are usually spelled."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import repeat
 from typing import Any, Self, overload
 
 from .errors import InputError
+from .token_table import TokenTable
 
 PAD, UNKNOWN, START, END, FIRST_WORD = range(5)
 CONTROL_TOKENS = ("<pad>", "<unk>", "<s>", "</s>")
@@ -18,6 +18,20 @@ _CODE_POINTS = 0x110000
 _CASES: dict[str, Callable[[str], str]] = {"=": str, "U": str.upper, "C": str.capitalize}
 
 
+class _TextIds(dict[str, int]):
+    """The id that any word has in a text. The words that are met are kept, to be found at once."""
+
+    def __init__(self, table: TokenTable) -> None:
+        self._table = table
+
+    def __missing__(self, word: str) -> int:
+        found = self._table.find(word)
+        if found is None or found < FIRST_WORD:
+            return UNKNOWN
+        self[word] = found
+        return found
+
+
 class Vocabulary:
     """Token <-> id. The control tokens come first, then the others by falling frequency."""
 
@@ -26,34 +40,44 @@ class Vocabulary:
     ) -> None:
         """`tokens` may leave out the control tokens. `capitalized`: sentences start with one."""
         has_controls = tuple(tokens[:FIRST_WORD]) == CONTROL_TOKENS
-        self.tokens = list(tokens) if has_controls else [*CONTROL_TOKENS, *tokens]
-        self.ids = dict(zip(self.tokens, range(len(self.tokens)), strict=True))
-        if len(self.ids) < len(self.tokens):
-            repeated = Counter(self.tokens).most_common(1)[0][0]
+        self._table = TokenTable(tokens if has_controls else [*CONTROL_TOKENS, *tokens])
+        if (repeated := self._table.repeated()) is not None:
             raise InputError(f"The vocabulary holds {repeated!r} twice.")
-        for control in (PAD, START, END):
-            del self.ids[CONTROL_TOKENS[control]]
+        self.text_id: Callable[[str], int] = _TextIds(self._table).__getitem__  # see `encode`
         self.capitalized = capitalized
 
-        cases = ["="] * len(self.tokens)
+        cases = bytearray(b"=" * len(self))
         self._irregular: dict[str, str] = {}
         for token, spelling in spellings.items():
-            if token in self.ids:
+            if (id_ := self._table.find(token)) not in (None, PAD, START, END):
                 case = next((c for c, apply in _CASES.items() if apply(token) == spelling), None)
                 if case:
-                    cases[self.ids[token]] = case
+                    cases[id_] = ord(case)  # type: ignore[index]
                 else:
                     self._irregular[token] = spelling
-        self._cases = "".join(cases)
+        self._cases = cases.decode()
+
+    @cached_property
+    def tokens(self) -> list[str]:
+        """Every token, by id. Scoring needs neither this list nor `ids`, which are large."""
+        return self._table.tokens()
+
+    @cached_property
+    def ids(self) -> dict[str, int]:
+        """The id of each token that a text can hold."""
+        ids = dict(zip(self.tokens, range(len(self)), strict=True))
+        for control in (PAD, START, END):
+            del ids[CONTROL_TOKENS[control]]
+        return ids
 
     def __len__(self) -> int:
-        return len(self.tokens)
+        return len(self._table)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.tokens)
 
     def __contains__(self, token: object) -> bool:
-        return token in self.ids or token in CONTROL_TOKENS
+        return isinstance(token, str) and self._table.find(token) is not None
 
     @overload
     def __getitem__(self, key: str) -> int: ...
@@ -62,14 +86,16 @@ class Vocabulary:
     def __getitem__(self, key: str | int) -> int | str:
         """Return a token's id, or an id's token. Raises KeyError or IndexError, as usual."""
         if isinstance(key, str):
-            return CONTROL_TOKENS.index(key) if key in CONTROL_TOKENS else self.ids[key]
-        if not 0 <= key < len(self.tokens):
-            raise IndexError(f"Token id {key} is outside 0 to {len(self.tokens) - 1}.")
-        return self.tokens[key]
+            if (found := self._table.find(key)) is None:
+                raise KeyError(key)
+            return found
+        if not 0 <= key < len(self):
+            raise IndexError(f"Token id {key} is outside 0 to {len(self) - 1}.")
+        return self._table.token(key)
 
     def encode(self, tokens: Iterable[str]) -> list[int]:
         """Return the ids. An unknown token, or one that looks like `</s>`, gets UNKNOWN."""
-        return list(map(self.ids.get, tokens, repeat(UNKNOWN)))
+        return list(map(self.text_id, tokens))
 
     def spelling(self, token_id: int) -> str:
         """Return the token as the corpus usually wrote it: "I", "London", "，"."""
@@ -85,12 +111,12 @@ class Vocabulary:
     @cached_property
     def _character_model(self) -> tuple[dict[str, float], float, float]:
         """Witten-Bell character unigrams, the log-probability of any other, and P(word ends)."""
-        counts = Counter("".join(self.tokens[FIRST_WORD:]))
+        counts = self._table.count_characters(FIRST_WORD)
         escape = len(counts) + 1
         total = counts.total() + escape
         floor = escape / _CODE_POINTS
         log_probs = {letter: math.log((count + floor) / total) for letter, count in counts.items()}
-        stop = (len(self.tokens) - FIRST_WORD + 1) / (counts.total() + 2)
+        stop = (len(self) - FIRST_WORD + 1) / (counts.total() + 2)
         return log_probs, math.log(floor / total), stop
 
     def to_json(self) -> dict[str, Any]:

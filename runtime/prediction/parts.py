@@ -60,7 +60,7 @@ class Parts:
         self.in_pieces = settings.marks_words
         tokens = vocabulary.tokens[FIRST_WORD:]
         self._in_characters = self.in_pieces or not any(len(t) > 1 and has_han(t) for t in tokens)
-        self._splits_negation = "'t" in vocabulary.ids or "'T" in vocabulary.ids
+        self._splits_negation = "'t" in vocabulary or "'T" in vocabulary
         self.roles = [Role.OTHER] * FIRST_WORD + list(map(self._role, tokens))
         self.spell = lru_cache(maxsize=4096)(self._spell)
         self.texts = [token.removeprefix(MARKER).lower() for token in vocabulary.tokens]

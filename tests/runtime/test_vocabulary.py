@@ -1,10 +1,24 @@
 import json
 import math
+import os
+import pickle
+import subprocess
+import sys
 
 import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
 
 from lmtool.runtime.errors import InputError
-from lmtool.runtime.vocabulary import END, FIRST_WORD, PAD, START, UNKNOWN, Vocabulary
+from lmtool.runtime.vocabulary import (
+    CONTROL_TOKENS,
+    END,
+    FIRST_WORD,
+    PAD,
+    START,
+    UNKNOWN,
+    Vocabulary,
+)
 
 SPELLINGS = {"i": "I", "london": "London", ",": "，", "iphone": "iPhone"}
 
@@ -52,3 +66,18 @@ def test_unknown_spellings_form_a_distribution(vocabulary):
 
 def test_a_likely_spelling_costs_less(vocabulary):
     assert 0 > vocabulary.unknown_log_prob("note") > vocabulary.unknown_log_prob("xqzv")
+
+
+@given(st.lists(st.text(min_size=1), unique=True), st.text())
+def test_any_tokens_are_found_by_their_text_and_no_others(tokens, other):
+    assume(other not in tokens and not set(CONTROL_TOKENS) & {other, *tokens})
+    vocabulary = Vocabulary(tokens, {})
+    assert vocabulary.tokens[FIRST_WORD:] == tokens
+    assert vocabulary.encode([*tokens, other]) == [*range(FIRST_WORD, len(vocabulary)), UNKNOWN]
+
+
+def test_a_vocabulary_works_in_a_process_that_hashes_differently(vocabulary):
+    code = "import pickle, sys; print(*pickle.load(sys.stdin.buffer).encode(['london', 'x']))"
+    options = {"input": pickle.dumps(vocabulary), "env": os.environ | {"PYTHONHASHSEED": "7"}}
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True, **options)
+    assert list(map(int, done.stdout.split())) == [vocabulary["london"], UNKNOWN]
