@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from lmtool.runtime.alphabet import BLANK, Alphabet
 
-from .indices import Arranged, Ids, Indices, Room
+from .indices import Arranged, Ids, Indices, Parcel, Room
 
 
 class CharacterEncoder(nn.Module):
@@ -22,7 +22,7 @@ class CharacterEncoder(nn.Module):
         self.spellings = self.alphabet.spell(words)
         self.table = nn.Parameter(torch.randn(len(self.alphabet), embedding))
         self.convolutions = nn.ParameterList(
-            torch.randn(count, span, embedding) * (3 * span * embedding) ** -0.5
+            torch.randn(count, span, embedding) * (1.3 * span * embedding) ** -0.5
             for span, count in enumerate(filters, 1)
         )
         self.bias = nn.Parameter(torch.zeros(self.width))
@@ -42,14 +42,24 @@ class CharacterEncoder(nn.Module):
 
     def forward(self, indices: Indices) -> Tensor:
         """Return the vectors [N, width] of the arranged words."""
-        spellings = indices["spellings"]
+        return torch.tanh(self._strongest(indices["spellings"]) + self.bias)
+
+    @torch.no_grad()
+    def centre(self) -> None:
+        """Make each filter's mean 0. Maxima are mostly positive, and that slows learning."""
+        self.pin()
+        arranged, _ = self.arrange(np.arange(min(len(self.spellings), 1000)), Room())
+        spellings = Parcel.of(arranged, self.table.device).open()["spellings"]
+        self.bias.copy_(-self._strongest(spellings).mean(0))
+
+    def _strongest(self, spellings: Tensor) -> Tensor:
         length, span = spellings.shape[1], len(self.convolutions)
         letters = functional.embedding(spellings, self.table)
         windows = functional.pad(letters, (0, 0, 0, span - 1)).unfold(1, span, 1)
         found = functional.linear(windows.transpose(2, 3).flatten(2), self.kernel().flatten(1))
         # As a pooling of channels-last images, the maximum is vectorised and cheap to undo.
         strongest = functional.max_pool2d(found[:, None].permute(0, 3, 1, 2), (1, length))
-        return torch.tanh(strongest.flatten(1) + self.bias)
+        return strongest.flatten(1)
 
     @torch.no_grad()
     def pin(self) -> None:

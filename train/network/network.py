@@ -82,6 +82,8 @@ class Network(nn.Module):
                 (nn.init.xavier_uniform_ if weight.dim() > 1 else nn.init.zeros_)(weight)
         if init == "auto":
             self.softmax.start_from_counts(counts)
+            if isinstance(self.encoder, CharacterEncoder):
+                self.encoder.centre()
         for layer in self.layers:
             layer.set_gate_biases()
         for highway in self.highways:
