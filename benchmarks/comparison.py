@@ -1,10 +1,13 @@
 """Timing one kind of work for lmtool and for every stock way, in turns, on fresh text."""
 
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from statistics import median
+from itertools import chain
+from statistics import mean, median
+from typing import Literal
 
 from lmtool import LanguageModel
 from lmtool.runtime.vocabulary import END
@@ -13,14 +16,31 @@ from .stock import Way
 from .workloads import Ids, Texts
 
 ROUNDS = 5
-# A stock way this many times slower than the best, on a sample, is timed in one round only.
+# A stock way this many times slower than the best, on a sample, is timed on that sample only.
 HOPELESS = 1.5
-Theirs = Callable[[Way, Ids], int]
+# A stock way is given only as much of a round as it can do in about this time.
+STOCK_SECONDS = 0.3
+# Readies a model for some work, and returns that work. `workloads` says what the work returns.
+Ours = Callable[[LanguageModel], Callable[[Texts], int | None]]
+Theirs = Callable[[Way, Ids], int | None]
+Peer = Callable[[Ids], int | None]
+
+
+@dataclass(frozen=True)
+class Work:
+    """A kind of work. Each stock way runs as the fastest of `variants`, such as its batch sizes."""
+
+    ours: Ours
+    variants: Sequence[Theirs]
+    sentences: int  # in a round
+    sample: int = 3  # how many sentences choose among the variants and the ways
+    # Sentences as they come, each after a different word, or the hypotheses of N-best lists.
+    texts: Literal["plain", "distinct", "lists"] = "plain"
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """Median seconds for a unit of work."""
+    """Median seconds for a token."""
 
     ours: float
     stock: dict[str, float]
@@ -30,46 +50,66 @@ class Comparison:
         return min(self.stock.values()) / self.ours
 
 
-def compare(
-    lm: LanguageModel,
-    ways: Mapping[str, Way],
-    texts: Texts,
-    ours: Callable[[LanguageModel, Texts], int],
-    variants: Sequence[Theirs],
-) -> Comparison:
-    """Cut `texts` into a warm-up and the rounds, so that no round sees a text twice.
-
-    Each stock way runs as the fastest of `variants`, such as its best batch size.
-    """
-    size = len(texts) // (ROUNDS + 1)
+def compare(lm: LanguageModel, ways: Mapping[str, Way], texts: Texts, work: Work) -> Comparison:
+    """Cut `texts` into a warm-up and the rounds, so that no round sees a text twice."""
+    size = min(work.sentences, len(texts) // (ROUNDS + 1))
     warm_up, *rounds = (
         texts[first : first + size] for first in range(0, size * (ROUNDS + 1), size)
     )
-    ours(lm, warm_up)
+    ours = work.ours(lm)
+    ours(warm_up)
+    # A model of its own, so that ours does not learn how the rounds are cut into tokens.
+    reader = LanguageModel(lm.path, "cpu")
+    ids = [as_ids(reader, part) for part in rounds]
     # Neighbours in length, so that a batch of the sample is padded no more than a real one.
-    sample = sorted(_ids(lm, warm_up), key=len)[max(size // 2 - 16, 0) :][:32]
-    peers, guesses = {}, {}
-    for name, way in ways.items():
-        tries = [partial(theirs, way) for theirs in variants]
-        times = {peer: min(_time(peer, sample) for _ in range(2)) for peer in tries}
-        peers[name] = min(times, key=times.__getitem__)
-        guesses[name] = times[peers[name]]
+    usual = mean(map(len, chain(*ids)))
+    sample = sorted(chain(*ids), key=lambda sentence: abs(len(sentence) - usual))[: work.sample]
+    guesses = _guess(ways, work.variants, sample)
+    fastest = {name: min(times.values()) for name, times in guesses.items()}
+    # The two best variants run, since a sample cannot tell close ones apart.
+    rivals: dict[tuple[str, Peer], list[float]] = {
+        (name, peer): []
+        for name, times in guesses.items()
+        if fastest[name] < HOPELESS * min(fastest.values())
+        for peer in sorted(times, key=times.__getitem__)[:2]
+    }
+    most = max(3 * work.sample, int(STOCK_SECONDS / (min(fastest.values()) * usual)))
 
-    own: list[float] = []
-    stock: dict[str, list[float]] = {name: [] for name in ways}
-    for part in rounds:
-        own.append(_time(partial(ours, lm), part))
-        for name, peer in peers.items():
-            if not stock[name] or guesses[name] < HOPELESS * min(guesses.values()):
-                stock[name].append(_time(peer, _ids(lm, part)))
-    return Comparison(median(own), {name: median(times) for name, times in stock.items()})
+    own = []
+    for part, sentences in zip(rounds, ids, strict=True):
+        own.append(_time(ours, part, sentences))
+        for (_, peer), times in rivals.items():
+            times.append(_time(peer, sentences[:most], sentences[:most]))
+    for name, _ in rivals:
+        fastest[name] = min(median(times) for key, times in rivals.items() if key[0] == name)
+    return Comparison(median(own), fastest)
 
 
-def _ids(lm: LanguageModel, texts: Texts) -> Ids:
+def as_ids(lm: LanguageModel, texts: Texts) -> Ids:
+    """Return each text's ids, with `</s>`."""
     return [[*lm.vocabulary.encode(lm.tokenize(text)), END] for text in texts]
 
 
-def _time(work: Callable[..., int], inputs: Sequence[object]) -> float:
-    began = time.perf_counter()
-    units = work(inputs)
-    return (time.perf_counter() - began) / units
+def _guess(
+    ways: Mapping[str, Way], variants: Sequence[Theirs], sample: Ids
+) -> dict[str, dict[Peer, float]]:
+    """Time the variants of each way. One far behind in its largest batches tries no more."""
+    guesses: dict[str, dict[Peer, float]] = {}
+    best = math.inf
+    for name, way in reversed(list(ways.items())):  # The likeliest winner is last.
+        times = guesses[name] = {}
+        for variant in reversed(variants):
+            peer = partial(variant, way)
+            peer(sample[:1])
+            times[peer] = _time(peer, sample, sample)
+            if min(times.values()) > 2 * HOPELESS * best:
+                break
+        best = min(best, *times.values())
+    return guesses
+
+
+def _time(work: Callable[..., int | None], inputs: Sequence[object], sentences: Ids) -> float:
+    # Everything here runs on one thread, and processor time leaves out other programs' turns.
+    began = time.thread_time()
+    tokens = work(inputs)
+    return (time.thread_time() - began) / (tokens or sum(map(len, sentences)))

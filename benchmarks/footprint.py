@@ -1,78 +1,93 @@
 """Start-up time, memory, threads and scaling: what it costs to have lmtool in a program."""
 
-import argparse
 import json
 import subprocess
 import sys
 import time
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import cycle, islice
 from statistics import median
-from tempfile import TemporaryDirectory
 
 from lmtool import LanguageModel
 
-from .models import untrained_model, zipf_sentences
+from .cases import Materials
+from .processes import COMMAND, Cost, run
+from .tables import print_table
 
-VOCABULARY = 33_278
+CASE, SENTENCES, BATCH = "33k", 2000, 4096
 BARE = "import onnxruntime"
-LOAD = "from lmtool import LanguageModel; lm = LanguageModel(sys.argv[1]); lm.score('wa wb wzz')"
-WORK = f"{LOAD}; [lm.score(line) for line in open(sys.argv[2])]"
-COMMAND = "from lmtool.cli.main import main; main()"
-# The peak memory of a process, from Linux. getrusage would count the parent's too.
-PEAK = (
-    "import atexit, re, sys; atexit.register(lambda: print("
-    "re.search(r'VmHWM:\\s+(\\d+)', open('/proc/self/status').read())[1], file=sys.stderr))\n"
-)
+LOAD = "from lmtool import LanguageModel; lm = LanguageModel(sys.argv[1])\n"
+ONE_LINE = LOAD + "lm.score(sys.argv[2])"
+EACH_LINE = LOAD + "for line in open(sys.argv[2], encoding='utf-8'): lm.score(line)"
 
 
-def run(code: str, *arguments: object) -> tuple[float, float]:
-    """Return the seconds and the peak megabytes of a new Python process."""
-    command = [sys.executable, "-c", PEAK + code, *map(str, arguments)]
-    began = time.perf_counter()
-    done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True)
-    return time.perf_counter() - began, int(done.stderr.split()[-1]) * 1024 / 1e6
+@dataclass(frozen=True)
+class Footprint:
+    """A model file in a new process."""
+
+    file_megabytes: float
+    start_up: float  # seconds to load it and score a line
+    bare: float  # seconds to import ONNX Runtime
+    megabytes: float  # the peak after scoring many lines, above that import's
+
+    @property
+    def allowed_megabytes(self) -> float:
+        return 3 * self.file_megabytes + 20
 
 
-def write_text(path: Path, sentences: int) -> Path:
-    path.write_text("\n".join(zipf_sentences(VOCABULARY, sentences, seed=sentences)))
-    return path
+def footprints(materials: Materials, cases: Sequence[str]) -> dict[str, Footprint]:
+    """Print and return each case's footprint."""
+    found = {case: _footprint(materials, case) for case in cases}
+    headings = ["Model", "File, MB", "Start-up, s", "Over a bare import", "MB above it", "Allowed"]
+    rows = (
+        [
+            case,
+            f"{f.file_megabytes:.1f}",
+            f"{f.start_up:.3f}",
+            f"{f.start_up / f.bare:.2f}×",
+            f"{f.megabytes:.1f}",
+            f"{f.allowed_megabytes:.1f}",
+        ]
+        for case, f in found.items()
+    )
+    print_table("A new process", headings, rows, words=1)
+    return found
 
 
-def write_lists(path: Path, hypotheses: int) -> Path:
-    texts = zipf_sentences(VOCABULARY, hypotheses // 10, seed=hypotheses)
-    with path.open("w") as file:
-        for number, text in enumerate(texts):
-            hyps = [{"text": f"{text} w{letter}", "score": -1} for letter in "abcdefghij"]
-            print(json.dumps({"id": str(number), "ref": text, "hyps": hyps}), file=file)
-    return path
+def heavy_imports_of_help() -> set[str]:
+    """Return which of torch and onnxruntime `lmtool --help` imports."""
+    command = [sys.executable, "-X", "importtime", "-c", COMMAND, "--help"]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    return {"torch", "onnxruntime"} & set(log.split())
 
 
-def start_up(model: Path, folder: Path) -> None:
-    times = [(run(BARE)[0], run(LOAD, model)[0]) for _ in range(11)]
-    bare, ours = map(median, zip(*times, strict=True))
-    print(f"Load and score a line: {ours:.3f} s; bare import {bare:.3f} s; {ours / bare:.2f}×.")
-    above = run(WORK, model, write_text(folder / "lines.txt", 2000))[1] - run(BARE)[1]
-    size = model.stat().st_size / 1e6
-    print(f"Memory above the bare import: {above:.0f} MB, for a file of {size:.1f} MB.")
-
-
-def threads(model: Path) -> None:
-    models = [LanguageModel(model, "cpu", count) for count in (1, 2)]
-    ratios = []
-    for seed in range(6):
-        texts, seconds = zipf_sentences(VOCABULARY, 4096, seed), []
+def two_threads(materials: Materials) -> float:
+    """Return how many times faster two threads score a large batch than one."""
+    models = [LanguageModel(materials.model(CASE), "cpu", count) for count in (1, 2)]
+    texts, ratios = materials.sentences(CASE, 6 * BATCH, share_prefixes=False), []
+    for first in range(0, len(texts), BATCH):
+        seconds = []
         for lm in models:
             began = time.perf_counter()
-            lm.score_batch(texts)
+            lm.score_batch(texts[first : first + BATCH])
             seconds.append(time.perf_counter() - began)
         ratios.append(seconds[0] / seconds[1])
-    print(f"Two threads on 4,096 sentences: {median(ratios[1:]):.2f}× one thread.")
+    return median(ratios[1:])
 
 
-def scaling(model: Path, folder: Path, lines: int) -> None:
-    found: dict[str, list[tuple[float, float]]] = {}
+def scaling(materials: Materials, lines: int) -> dict[str, list[Cost]]:
+    """Print and return each command's cost for `lines` lines, and for ten times as many."""
+    model, folder, texts = (
+        materials.model(CASE),
+        materials.folder,
+        materials.sentences(CASE, 10 * lines),
+    )
+    text, lists = folder / "in.txt", folder / "in.jsonl"
+    found: dict[str, list[Cost]] = {}
     for count in lines, 10 * lines:
-        text, lists = write_text(folder / "in.txt", count), write_lists(folder / "in.jsonl", count)
+        text.write_text("\n".join(islice(cycle(texts), count)), "utf-8")
+        lists.write_text("\n".join(islice(_lists(texts), count // 10)), "utf-8")
         for command in (
             ["prepare", text, "--out", folder / f"prepared-{count}"],
             ["score", model, text],
@@ -80,24 +95,34 @@ def scaling(model: Path, folder: Path, lines: int) -> None:
             ["rescore", model, lists, "--lm-weight", 0.5, "--out", folder / f"out-{count}.jsonl"],
         ):
             found.setdefault(str(command[0]), []).append(run(COMMAND, *command))
-    for name, (small, large) in found.items():
-        print(
-            f"{name}, {lines:,} lines and ten times as many: {small[0]:.1f} and {large[0]:.1f} s "
-            f"({large[0] / small[0]:.1f}×), {small[1]:.0f} and {large[1]:.0f} MB."
-        )
+    headings = ["Command", f"Seconds, {lines:,} lines", f"{10 * lines:,} lines", "Ratio", "Peak MB"]
+    rows = (
+        [
+            f"`{name}`",
+            f"{few.seconds:.1f}",
+            f"{many.seconds:.1f}",
+            f"{many.seconds / few.seconds:.1f}×",
+            f"{few.megabytes:.0f}, {many.megabytes:.0f}",
+        ]
+        for name, (few, many) in found.items()
+    )
+    print_table("Ten times the input", headings, rows, words=1)
+    return found
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--lines", type=int, default=20_000, help="the smaller input's size")
-    options = parser.parse_args()
-    with TemporaryDirectory() as name:
-        folder = Path(name)
-        model = untrained_model(folder, VOCABULARY)
-        start_up(model, folder)
-        threads(model)
-        scaling(model, folder, options.lines)
+def _footprint(materials: Materials, case: str) -> Footprint:
+    model, texts = materials.model(case), materials.sentences(case, SENTENCES)
+    line = f"{texts[0]} unseenword"
+    costs = [(run(BARE), run(ONE_LINE, model, line)) for _ in range(8)][1:]
+    bare, ours = (median(cost.seconds for cost in side) for side in zip(*costs, strict=True))
+    file = materials.folder / "lines.txt"
+    file.write_text("\n".join(texts), "utf-8")
+    above = run(EACH_LINE, model, file).megabytes - median(cost.megabytes for cost, _ in costs)
+    return Footprint(model.stat().st_size / 1e6, ours, bare, above)
 
 
-if __name__ == "__main__":
-    main()
+def _lists(texts: Sequence[str]) -> Iterator[str]:
+    """Yield JSON lines of ten hypotheses, which differ in their last word."""
+    for number, text in enumerate(cycle(texts)):
+        hyps = [{"text": f"{text} {letter}", "score": -1} for letter in "abcdefghij"]
+        yield json.dumps({"id": str(number), "ref": text, "hyps": hyps})

@@ -1,10 +1,11 @@
 """Each kind of work, done by lmtool through its public API and by a stock way.
 
-Each function takes sentences and returns how many units it did: tokens, or predictions. lmtool
-starts from text. The stock ways are given ids, which favours them.
+Each function takes sentences. It does each of their tokens and `</s>` once, or else returns how
+many tokens it did. lmtool starts from text. The stock ways are given ids, which favours them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,71 +16,71 @@ from .stock import Way
 
 Texts = Sequence[str]
 Ids = Sequence[list[int]]
-BEAM = 16
+Item = TypeVar("Item")
 TOP_K, TEMPERATURE, MOST_TOKENS = 40, 0.8, 30
+STREAM_TOKENS, STREAMED_TOKENS = 8, 512
 
 
-def our_steps(lm: LanguageModel, texts: Texts) -> int:
-    count = 0
+def in_chunks(items: Sequence[Item], size: int | None) -> Iterator[Sequence[Item]]:
+    """Yield `size` items at a time, or all at once."""
+    size = size or len(items)
+    return (items[first : first + size] for first in range(0, len(items), size))
+
+
+def our_steps(lm: LanguageModel, texts: Texts) -> None:
     for text in texts:
-        state, tokens = lm.start(), lm.tokenize(text)
-        for token in tokens:
+        state = lm.start()
+        for token in lm.tokenize(text):
             _, state = lm.step(state, token)
         lm.finish(state)
-        count += len(tokens) + 1
-    return count
 
 
-def stock_steps(way: Way, sentences: Ids) -> int:
+def stock_steps(way: Way, sentences: Ids) -> None:
     start = way.zero_state(1)
     for ids in sentences:
         state = start
         for token, target in zip([END, *ids], ids, strict=False):
             log_probs, state = way.run(np.array([[token]]), state)
             log_probs.item(target)
-    return sum(map(len, sentences))
 
 
-def our_sentences(lm: LanguageModel, texts: Texts) -> int:
-    return len([lm.score(text) for text in texts])
+def our_sentences(lm: LanguageModel, texts: Texts) -> None:
+    for text in texts:
+        lm.score(text)
 
 
-def stock_sentences(way: Way, sentences: Ids) -> int:
-    return stock_batches(way, sentences, 1)
+def our_batches(lm: LanguageModel, texts: Texts, rows: int | None = None) -> None:
+    for batch in in_chunks(texts, rows):
+        lm.score_batch(batch)
 
 
-def our_batches(lm: LanguageModel, texts: Texts) -> int:
-    return len(lm.score_batch(texts))
+def stock_batches(way: Way, sentences: Ids, rows: int, together: int | None) -> None:
+    for given in in_chunks(sentences, together):
+        for batch in in_chunks(sorted(given, key=len), rows):
+            ids = np.zeros((len(batch[-1]) + 1, len(batch)), np.int64)
+            for column, sentence in enumerate(batch):
+                ids[: len(sentence) + 1, column] = END, *sentence
+            log_probs, _ = way.run(ids[:-1], way.zero_state(len(batch)))
+            (np.take_along_axis(log_probs, ids[1:, :, None], 2)[..., 0] * (ids[1:] > 0)).sum(0)
 
 
-def stock_batches(way: Way, sentences: Ids, rows: int) -> int:
-    by_length = sorted(sentences, key=len)
-    for first in range(0, len(by_length), rows):
-        batch = by_length[first : first + rows]
-        ids = np.zeros((len(batch[-1]) + 1, len(batch)), np.int64)
-        for column, sentence in enumerate(batch):
-            ids[: len(sentence) + 1, column] = END, *sentence
-        log_probs, _ = way.run(ids[:-1], way.zero_state(len(batch)))
-        (np.take_along_axis(log_probs, ids[1:, :, None], 2)[..., 0] * (ids[1:] > 0)).sum(0)
-    return len(sentences)
-
-
-def our_beams(lm: LanguageModel, texts: Texts) -> int:
+def our_beams(lm: LanguageModel, texts: Texts, rows: int) -> int:
+    """The first step, whose rows share a state, is timed but not counted."""
     tokens = [token for text in texts for token in lm.tokenize(text)]
-    states = [lm.start()] * BEAM
-    for first in range(0, len(tokens) - BEAM, BEAM):
-        _, states = lm.step_batch(states, tokens[first : first + BEAM])
-    return first // BEAM + 1
+    states, steps = [lm.start()] * rows, len(tokens) // rows
+    for step in in_chunks(tokens[: steps * rows], rows):
+        _, states = lm.step_batch(states, step)
+    return (steps - 1) * rows
 
 
-def stock_beams(way: Way, sentences: Ids) -> int:
+def stock_beams(way: Way, sentences: Ids, rows: int) -> int:
     flat = np.concatenate(sentences)
-    steps = flat[: len(flat) // BEAM * BEAM].reshape(-1, BEAM)
-    state, rows = way.zero_state(BEAM), np.arange(BEAM)
+    steps = flat[: len(flat) // rows * rows].reshape(-1, rows)
+    state, places = way.zero_state(rows), np.arange(rows)
     for tokens in steps:
         log_probs, state = way.run(tokens[None], state)
-        log_probs[0, rows, tokens]
-    return len(steps)
+        log_probs[0, places, tokens]
+    return steps.size
 
 
 def our_predictions(lm: LanguageModel, texts: Texts) -> int:
@@ -93,20 +94,24 @@ def our_predictions(lm: LanguageModel, texts: Texts) -> int:
     return count
 
 
-def stock_predictions(way: Way, sentences: Ids) -> int:
+def stock_predictions(way: Way, sentences: Ids) -> None:
     for ids in sentences:
         state = way.zero_state(1)
         for token in ids:
             log_probs, state = way.run(np.array([[token]]), state)
             best = np.argpartition(log_probs[0, 0], -5)[-5:]
             best[np.argsort(-log_probs[0, 0, best])]
-    return sum(map(len, sentences))
 
 
 def our_generation(lm: LanguageModel, texts: Texts) -> int:
-    options = {"max_tokens": MOST_TOKENS, "top_k": TOP_K}
-    seeds = (len(text) + number for number, text in enumerate(texts))
-    return sum(len(list(lm.generate(seed=s, temperature=TEMPERATURE, **options))) for s in seeds)  # type: ignore[arg-type]
+    count = 0
+    for number, text in enumerate(texts):
+        seed = len(text) + number
+        pieces = lm.generate(
+            max_tokens=MOST_TOKENS, temperature=TEMPERATURE, top_k=TOP_K, seed=seed
+        )
+        count += len(list(pieces))
+    return count
 
 
 def stock_generation(way: Way, sentences: Ids) -> int:
@@ -118,3 +123,29 @@ def stock_generation(way: Way, sentences: Ids) -> int:
         weights = np.exp(log_probs[0, 0, best] / TEMPERATURE).cumsum()
         token = best[weights.searchsorted(random.random() * weights[-1])]
     return count
+
+
+def our_streams(lm: LanguageModel, texts: Texts, rows: int) -> int:
+    """Count a word for each token, so the model must be one of words."""
+    count = 0
+    while count < STREAMED_TOKENS:
+        written = lm.generate_batch(
+            count=rows,
+            max_tokens=STREAM_TOKENS,
+            temperature=TEMPERATURE,
+            top_k=TOP_K,
+            seed=len(texts[0]) + count,
+        )
+        count += sum(min(len(text.split()) + 1, STREAM_TOKENS) for text in written)
+    return count
+
+
+def stock_streams(way: Way, sentences: Ids, rows: int) -> int:
+    random, tokens, state = np.random.default_rng(0), np.full(rows, END), way.zero_state(rows)
+    steps, places = sum(map(len, sentences)) // rows, np.arange(rows)
+    for _ in range(steps):
+        log_probs, state = way.run(tokens[None], state)
+        best = np.argpartition(log_probs[0], -TOP_K)[:, -TOP_K:]
+        weights = np.exp(log_probs[0, places[:, None], best] / TEMPERATURE).cumsum(1)
+        tokens = best[places, (weights >= random.random((rows, 1)) * weights[:, -1:]).argmax(1)]
+    return steps * rows
