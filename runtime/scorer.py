@@ -176,9 +176,11 @@ class Scorer:
 
     def _groups(self, sequences: Sequences) -> Iterator[slice]:
         """Cut the sequences into runs that the engine can take as one tree."""
-        limit = self.engine.tree_tokens
+        limit, total = self.engine.tree_tokens, len(sequences.ids)
         if self._threads > 1:
-            limit = min(limit, max(len(sequences.ids) // self._threads + 100, 1000))
+            # Runs of one size, and as many for each thread. The slack is for uneven cuts.
+            turns = -(-total // (limit * self._threads)) or 1
+            limit = min(limit, max(total // (turns * self._threads) + 100, 1000))
         ends, first = sequences.lengths.cumsum(), 0
         while first < len(ends):
             bound = ends[first] - sequences.lengths[first] + limit

@@ -52,7 +52,7 @@ class Vocabulary:
             if (id_ := self._table.find(token)) not in (None, PAD, START, END):
                 case = next((c for c, apply in _CASES.items() if apply(token) == spelling), None)
                 if case:
-                    cases[id_] = ord(case)  # type: ignore[index]
+                    cases[id_] = ord(case)
                 else:
                     self._irregular[token] = spelling
         self._cases = cases.decode()
