@@ -1,6 +1,7 @@
 """Measuring hypotheses with the model, many utterances at a time."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -8,13 +9,12 @@ from numpy.typing import NDArray
 
 from ..chunks import chunks
 from ..model import LanguageModel
-from ..scorer import Token
 from ..state import State
 from ..vocabulary import END, UNKNOWN
 from .hotwords import Hotwords
 from .nbest import Utterance
 from .seen import SeenRuns
-from .words import split_words
+from .words import UNKNOWN_COST, split_words
 
 # The columns of the features, in the order of `Weights.vector`. Those of penalties are negated.
 SCORE, LOG_PROB, WORDS, UNKNOWN_TOKENS, HOTWORDS, RARITY, NEW_RUNS = range(7)
@@ -25,10 +25,18 @@ UTTERANCES_AT_ONCE = 1024
 _FILTERS: WeakKeyDictionary[LanguageModel, SeenRuns | None] = WeakKeyDictionary()
 
 
+class Measured(NamedTuple):
+    """Some utterances, and a row for each of their hypotheses."""
+
+    utterances: list[Utterance]
+    features: Features
+    log_probs: NDArray[np.float64]  # as `LanguageModel.score` gives them
+
+
 def measure(
     lm: LanguageModel, utterances: Iterable[Utterance], hotwords: Hotwords, *, carry: bool
-) -> Iterator[tuple[list[Utterance], Features]]:
-    """Yield batches of utterances, with a row of features for each of their hypotheses.
+) -> Iterator[Measured]:
+    """Yield the utterances in batches.
 
     What `carry` passes on is the recogniser's own choice, not ours. The features then do not
     depend on the weights, so tuning sees exactly what rescoring will, and batching still works.
@@ -43,7 +51,7 @@ def measure(
             if carry:
                 said = lm.encoder.encode(lm.tokenize(utterance.text(utterance.first_pass)))[0]
                 state = lm.scorer.read(state, [*said, END] if said else [])
-        yield batch, _features(lm, batch, states, hotwords, seen)
+        yield _measure(lm, batch, states, hotwords, seen)
 
 
 def _seen_runs(lm: LanguageModel) -> SeenRuns | None:
@@ -56,39 +64,35 @@ def _size(utterance: Utterance) -> int:
     return sum(len(hypothesis.text) + 1 for hypothesis in utterance.hypotheses)
 
 
-def _features(
+def _measure(
     lm: LanguageModel,
     batch: list[Utterance],
     states: list[State],
     hotwords: Hotwords,
     seen: SeenRuns | None,
-) -> Features:
-    encode, tokenize = lm.encoder.encode, lm.encoder.tokenize
-    rows: list[tuple[float, ...]] = []
-    sequences: list[list[Token]] = []
-    starts: list[int] = []
-    flat: list[Token] = []
-    for utterance in batch:
-        for text, score, _ in utterance.hypotheses:
-            tokens, charge = encode(tokenize(text))
-            tokens.append(END)
-            sequences.append(tokens)
-            # A character-aware model keeps the spelling of an unknown word in place of its id.
-            own = [UNKNOWN if isinstance(t, str) else t for t in tokens] if charge else tokens
-            unknown = own.count(UNKNOWN) if charge else 0
-            starts.append(len(flat))
-            flat += own
-            nats, waived, found = hotwords.find(text) if hotwords else (0, 0, 0)
-            rows.append((score, charge + nats, len(split_words(text)), waived - unknown, found))
-    features = np.zeros((len(rows), NEW_RUNS + 1))
-    if rows:
-        ids = np.array(flat)
-        features[:, :RARITY] = rows
-        features[:, LOG_PROB] += lm.scorer.totals(states, sequences)
-        features[:, RARITY] = np.add.reduceat(_rarities(ids, len(lm.vocabulary)), starts)
-        if seen:
-            features[:, NEW_RUNS] = -np.add.reduceat(seen.count_new(ids), starts)
-    return features
+) -> Measured:
+    hypotheses = [hypothesis for utterance in batch for hypothesis in utterance.hypotheses]
+    features = np.zeros((len(hypotheses), NEW_RUNS + 1))
+    if not hypotheses:
+        return Measured(batch, features, np.empty(0))
+    texts = [hypothesis.text for hypothesis in hypotheses]
+    sequences, charges = lm.encoder.encode_batch(texts)
+    sequences = sequences.followed(END)
+    totals = lm.scorer.totals(states, sequences)
+    starts = sequences.lengths.cumsum() - sequences.lengths
+    # A character-aware model numbers each unknown word past its vocabulary.
+    ids = np.where(sequences.ids < len(lm.vocabulary), sequences.ids, UNKNOWN)
+    unknown = np.add.reduceat(ids == UNKNOWN, starts, dtype=np.int64)
+    nats, waived, found = np.array(list(map(hotwords.find, texts))).T if hotwords else (0, 0, 0)
+    features[:, SCORE] = [hypothesis.score for hypothesis in hypotheses]
+    features[:, LOG_PROB] = totals - UNKNOWN_COST * unknown + nats
+    features[:, WORDS] = [len(split_words(text)) for text in texts]
+    features[:, UNKNOWN_TOKENS] = waived - unknown
+    features[:, HOTWORDS] = found
+    features[:, RARITY] = np.add.reduceat(_rarities(ids, len(lm.vocabulary)), starts)
+    if seen:
+        features[:, NEW_RUNS] = -np.add.reduceat(seen.count_new(ids), starts)
+    return Measured(batch, features, totals + charges)
 
 
 def _rarities(ids: NDArray[np.int64], vocabulary_size: int) -> NDArray[np.float64]:

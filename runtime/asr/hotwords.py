@@ -10,6 +10,7 @@ from ..model import LanguageModel
 from ..text.numbers import spell_numbers
 from ..text.words import WordSplitter
 from .formats.fields import numbered_lines
+from .words import UNKNOWN_COST
 
 # The model charges a hotword about this many nats at most, as it would a fairly common word.
 HIGHEST_COST = 8.0
@@ -84,7 +85,9 @@ class Hotwords:
     def _waiver(self, phrase: tuple[str, ...]) -> tuple[float, int]:
         """A name that the model never saw costs more than any one bonus could repay."""
         if phrase not in self._waivers:
-            scores = self._lm.token_scores(self._spellings[phrase], eos=False)
-            cost = -sum(score.log_prob for score in scores)
-            self._waivers[phrase] = max(cost - HIGHEST_COST, 0), sum(s.oov for s in scores)
+            lm = self._lm
+            tokens, _ = lm.encoder.encode(lm.tokenize(self._spellings[phrase]))
+            unknown = sum(map(lm.encoder.is_unknown, tokens))
+            cost = UNKNOWN_COST * unknown - sum(lm.scorer.walk(lm.start(), tokens)[0])
+            self._waivers[phrase] = max(cost - HIGHEST_COST, 0), unknown
         return self._waivers[phrase]

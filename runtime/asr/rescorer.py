@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from ..model import LanguageModel
-from .features import LOG_PROB, measure
+from .features import measure
 from .hotwords import Hotwords
 from .nbest import Hypothesis, Utterance
 from .tuning import tune
@@ -65,9 +65,9 @@ class Rescorer:
     def rerank(self, utterances: Iterable[Utterance]) -> Iterator[Ranking]:
         """Yield a ranking for each utterance in turn, reading a batch ahead."""
         vector = self.weights.vector()
-        for batch, features in measure(self.lm, utterances, self._hotwords, carry=self._carry):
+        for batch, features, own in measure(self.lm, utterances, self._hotwords, carry=self._carry):
             # Not a matrix product, whose rounding may depend on a row's place in the batch.
-            log_probs, totals = features[:, LOG_PROB].tolist(), (features * vector).sum(1).tolist()
+            log_probs, totals = own.tolist(), (features * vector).sum(1).tolist()
             end = 0
             for utterance in batch:
                 first, end = end, end + len(utterance.hypotheses)

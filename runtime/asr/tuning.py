@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from ..errors import InputError
 from .error_rates import count_errors
-from .features import LOG_PROB, SCORE, Features
-from .nbest import LOWEST_SCORE, Utterance
+from .features import LOG_PROB, SCORE, Features, Measured
+from .nbest import LOWEST_SCORE
 from .weights import LARGEST_WEIGHT, Weights
 from .words import split_words
 
@@ -32,9 +32,7 @@ _STEPS = 0.5 ** np.arange(1, 9)
 _MOST_MOVES = 20
 
 
-def tune(
-    batches: Iterable[tuple[list[Utterance], Features]], start: Weights, free: Collection[str]
-) -> Weights:
+def tune(batches: Iterable[Measured], start: Weights, free: Collection[str]) -> Weights:
     """Return `start` with the weights named in `free` tuned, to three significant digits."""
     if unknown := set(free) - set(_COLUMNS):
         raise InputError(f"There is no weight {min(unknown)!r}. Use: {', '.join(_COLUMNS)}.")
@@ -95,12 +93,12 @@ def _descend(risk: _Risk, best: NDArray[np.float64], columns: list[int]) -> NDAr
 
 
 def _collect(
-    batches: Iterable[tuple[list[Utterance], Features]],
+    batches: Iterable[Measured],
 ) -> tuple[list[Features], list[NDArray[np.int64]]]:
     """Return the features and errors of the lists in which the choice matters."""
     features, errors = [], []
     hypotheses = references = 0
-    for batch, rows in batches:
+    for batch, rows, _ in batches:
         ends = np.cumsum([len(utterance.hypotheses) for utterance in batch])
         for utterance, own in zip(batch, np.split(rows, ends[:-1]), strict=True):
             if utterance.reference is None:

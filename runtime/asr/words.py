@@ -4,6 +4,10 @@ import unicodedata
 
 from ..text.characters import HAN, compiled, fold_apostrophes, fold_width
 
+# In nats, beyond that of `<unk>`: one word in a million. A charge for each letter would have a
+# long name lose to any two known words that sound like it.
+UNKNOWN_COST = 14.0
+
 
 def split_words(text: str) -> list[str]:
     """Return each Han character and each other word, with case and width folded."""

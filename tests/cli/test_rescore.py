@@ -82,7 +82,9 @@ def test_reranked_lists_keep_all_that_was_given(lm, nbest, tmp_path):
     for hypothesis in (h for record in records for h in record["hyps"]):
         log_prob = hypothesis.pop("lm_score")
         assert log_prob == pytest.approx(lm.score(hypothesis["text"]), abs=1e-3)
-        assert hypothesis.pop("total") == hypothesis["score"] + log_prob
+        unknown = [score.token for score in lm.token_scores(hypothesis["text"]) if score.oov]
+        log_prob -= sum(14 + lm.vocabulary.unknown_log_prob(word) for word in unknown)
+        assert hypothesis.pop("total") == pytest.approx(hypothesis["score"] + log_prob)
     assert records == [LISTS[0] | {"hyps": [LISTS[0]["hyps"][i] for i in (1, 0, 2)]}, *LISTS[1:]]
 
 

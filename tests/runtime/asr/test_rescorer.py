@@ -52,7 +52,11 @@ def test_a_total_is_the_documented_sum_whatever_the_batch(lm, lists):
             score
             + 0.5 * lm.score(text)
             + 2 * len(text.replace("我们", "我 们").split())
-            - 3 * sum(token.oov for token in lm.token_scores(text))
+            - sum(
+                3 + 0.5 * (14 + lm.vocabulary.unknown_log_prob(token.token))
+                for token in lm.token_scores(text)
+                if token.oov
+            )
             for text, score in pairs
         ]
         assert ranking.totals == pytest.approx(expected, abs=1e-3)
@@ -65,7 +69,8 @@ def test_first_words_empty_texts_and_capitals_are_all_scored_in_place(any_lm):
     (ranking,) = Rescorer(any_lm, Weights(1)).rerank([utterance(*zip(texts, repeat(0)))])
     assert ranking.log_probs == pytest.approx([any_lm.score(text) for text in texts], abs=1e-3)
     assert ranking.log_probs[0] == ranking.log_probs[3] != ranking.log_probs[1]
-    assert ranking.order.index(3) == ranking.order.index(0) + 1
+    assert ranking.totals[0] == ranking.totals[3]
+    assert ranking.order.index(3) > ranking.order.index(0)
 
 
 @pytest.mark.parametrize("pairs", [[("the cat " * 50, 0)] * 10, []])
@@ -116,6 +121,13 @@ def test_a_hotword_with_digits_matches_as_a_recogniser_spells_it(workshop):
     counts = {"on route 66": 2, "ON ROUTE SIXTY SIX": 2, "坐五号线": 2, "route sixty": 0}
     (ranking,) = rescorer.rerank([utterance(*zip(counts, repeat(0)))])
     assert ranking.totals == list(counts.values())
+
+
+def test_an_unknown_word_costs_the_same_however_long_it_is(lm):
+    lists = [utterance(("the zq sat", 0), ("the zqzqzqzqzqzq sat", 0))]
+    (ranking,) = Rescorer(lm, Weights(1)).rerank(lists)
+    expected = lm.score("the zq sat") - lm.vocabulary.unknown_log_prob("zq") - 14
+    assert ranking.totals == pytest.approx([expected] * 2, abs=1e-3)
 
 
 def test_unknown_words_count_alike_in_a_character_aware_model(workshop, lm):
