@@ -12,6 +12,7 @@ from lmtool.runtime.errors import RunError
 
 from .average import Average
 from .batches import Batch, Epoch
+from .checkpoint import Groups, progress_from_tensor, progress_to_tensor
 from .curves import draw_curves
 from .evaluation import carried_perplexity, sentence_perplexity, start_state, to_perplexity
 from .gradients import gradients_for
@@ -19,7 +20,7 @@ from .hardware import Hardware
 from .interrupts import deferred_interrupts
 from .network.network import Network
 from .optimizers import make_optimizer, optimizer_tensors, restore_optimizer
-from .run_folder import BEST, FIRST, LAST, RunFolder, progress_from_tensor, progress_to_tensor
+from .run_folder import BEST, FIRST, LAST, RunFolder
 from .schedule import Metrics, Progress, Schedule
 
 CHECKPOINT_SECONDS = 120
@@ -105,10 +106,10 @@ class Trainer:
                     spent = time.monotonic() - began - progress.seconds
                     validation_seconds = self._hardware.gather(spent)[0]
                 if stopping and not progress.finished:
-                    self._note(f"Saved. Go on with: lmtool train --resume --run {self._run.path}")
+                    self._note(f'Saved. Go on with: lmtool train --resume --run "{self._run.path}"')
                     raise KeyboardInterrupt
 
-    def _load(self) -> dict[str, dict[str, torch.Tensor]]:
+    def _load(self) -> Groups:
         run = self._run
         if run.has(LAST) or run.has(FIRST):
             return run.load(LAST if run.has(LAST) else FIRST, self.network)

@@ -1,6 +1,5 @@
 """The run folder: its description, its corpus and its checkpoints. docs/training.md lists it."""
 
-import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -9,18 +8,17 @@ from datetime import datetime
 from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-import safetensors.torch
-import torch
 from filelock import FileLock, Timeout
-from pydantic import BaseModel, ConfigDict, TypeAdapter
+from pydantic import BaseModel, ConfigDict
 from safetensors import SafetensorError
 from torch import Tensor
 
 from lmtool.runtime.atomic import remove_leftovers, write_atomically
 from lmtool.runtime.errors import RunError
 
+from .checkpoint import Groups, pack, unpack
 from .corpus.corpus import Corpus
 from .network.network import Network
 from .network.settings import NetworkSettings
@@ -142,24 +140,12 @@ class RunFolder:
 
     def save(self, name: str, network: Network, **groups: Mapping[str, Tensor]) -> None:
         """Write a checkpoint of the weights and any other groups of tensors."""
-        tensors = {
-            f"{group}/{key}": tensor.detach().cpu().contiguous()
-            for group, members in {"network": network.state_dict(), **groups}.items()
-            for key, tensor in members.items()
-        }
-        data = safetensors.torch.save(tensors | {"digest": _digest(tensors)})
-        write_atomically(self.path / name, data)
+        write_atomically(self.path / name, pack({"network": network.state_dict(), **groups}))
 
-    def load(self, name: str, network: Network) -> dict[str, dict[str, Tensor]]:
+    def load(self, name: str, network: Network) -> Groups:
         """Put a checkpoint's weights into `network`, and return all of its groups."""
         with self._reading(name) as path:
-            tensors = safetensors.torch.load(path.read_bytes())
-            if not tensors.pop("digest").equal(_digest(tensors)):
-                raise ValueError("its checksum does not match")
-            groups: dict[str, dict[str, Tensor]] = {}
-            for key, tensor in tensors.items():
-                group, member = key.split("/")
-                groups.setdefault(group, {})[member] = tensor
+            groups = unpack(path.read_bytes())
             network.load_state_dict(groups["network"])
         return groups
 
@@ -177,25 +163,3 @@ class RunFolder:
             raise RunError(
                 f"{self.path / name} is damaged ({cause}). Restore or retrain it."
             ) from None
-
-
-def progress_to_tensor(progress: Progress) -> Tensor:
-    """Return `progress` as bytes of JSON, so that it is saved and checked with the weights."""
-    return _from_bytes(json.dumps(asdict(progress)).encode())
-
-
-def progress_from_tensor(tensor: Tensor) -> Progress:
-    """Undo `progress_to_tensor`."""
-    return TypeAdapter(Progress).validate_json(tensor.numpy().tobytes())
-
-
-def _digest(tensors: Mapping[str, Tensor]) -> Tensor:
-    digest = hashlib.sha256()
-    for key in sorted(tensors):
-        values: Any = tensors[key].numpy()
-        digest.update(key.encode() + values.tobytes())
-    return _from_bytes(digest.digest())
-
-
-def _from_bytes(data: bytes) -> Tensor:
-    return torch.frombuffer(bytearray(data), dtype=torch.uint8)

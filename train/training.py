@@ -67,6 +67,8 @@ def train(
         note: Receives each message for the user.
         watch: Receives the status every few steps.
     """
+    if resume and from_run is not None:
+        raise InputError("--from begins a new run. To go on with one, give --resume alone.")
     sources = as_paths(corpus)
     choices = Choices.gather(settings, preset=preset, config=config, purpose=purpose)
     with open_hardware(device) as hardware, ExitStack() as held:

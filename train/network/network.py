@@ -111,7 +111,8 @@ class Network(nn.Module):
 
     def features(self, ids: Ids, state: Tensor) -> tuple[Tensor, Tensor]:
         """Read ids [T, B]; return what the softmax reads [T, B, width] and the next state."""
-        return self._read(Parcel.of(self.arrange(ids, ids, Room()), state.device).open(), state)
+        indices = Parcel.of(self.arrange(ids, ids, Room()), state.device).open()
+        return self._read(indices, state)[:2]
 
     def loss(self, ids: Ids, targets: Ids, state: Tensor) -> tuple[Tensor, Tensor]:
         """Return the summed loss of `targets` [T, B] after `ids` [T, B], and the next state."""
@@ -121,10 +122,17 @@ class Network(nn.Module):
 
     def forward(self, indices: Indices, state: Tensor) -> tuple[Tensor, Tensor]:
         """`loss`, for a batch that is arranged and on the device."""
-        features, state = self._read(indices, state)
-        return self.softmax(features.flatten(0, 1), indices), state
+        features, state, outputs = self._read(indices, state)
+        loss = self.softmax(features.flatten(0, 1), indices)
+        if weight := self.settings.activation_penalty * self.training:
+            outputs = outputs.float()
+            squares = outputs.square().sum() + outputs.diff(dim=0).square().sum() / 2
+            penalty = squares * (weight / outputs.shape[2])
+            loss = loss + (penalty - penalty.detach())  # It counts in the gradient alone.
+        return loss, state
 
-    def _read(self, indices: Indices, state: Tensor) -> tuple[Tensor, Tensor]:
+    def _read(self, indices: Indices, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the features, the next state, and the last layer's outputs."""
         rate, ids = self.settings.rate, indices["ids"]
         vectors = self.highway(self.encoder(indices) * self.input_scale)
         vectors = drop(vectors, rate("word") * self.training, (len(vectors), 1))
@@ -137,11 +145,12 @@ class Network(nn.Module):
         for index, layer in enumerate(self.layers):
             values = self._drop(values, rate("layer" if index else "input"))
             values, states[index] = layer(values, states[index])
+        outputs = values
         if self.projection:
-            values = self.projection(values)
+            values = self.projection(self._drop(values, self.settings.hidden_dropout))
         if self.ngrams:
             values = values + to_features
-        return self._drop(values, rate("output")), torch.cat(states, 1).detach()
+        return self._drop(values, rate("output")), torch.cat(states, 1).detach(), outputs
 
     def _drop(self, values: Tensor, rate: float) -> Tensor:
         shape = values.shape[1:] if self.settings.locked_dropout else None
