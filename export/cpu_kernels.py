@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import onnx
 
-from lmtool.runtime.engines.graph import Graph
+from lmtool.runtime.engines.graph import Graph, renamed
 
 INTEGER_PRODUCT = "MatMulIntegerToFloat"
 
@@ -12,6 +12,24 @@ INTEGER_PRODUCT = "MatMulIntegerToFloat"
 def for_cpu(source: Graph) -> Graph:
     """Return a graph with the same named values, and cheaper products and sums."""
     return _Rewriter(source).graph
+
+
+def embed_later(graph: Graph) -> bool:
+    """Give the name `embedded` to the last value that depends on the token alone, if one does.
+
+    A host that keeps it for each token then skips the first layer's product with its input.
+    """
+    needed, by_state = graph.needed(["next_state"]), graph.downstream(["state"])
+    by_token = graph.downstream(["token"]) - by_state
+    readers = (
+        node for node in graph.nodes if node.output[0] in by_state and node.output[0] in needed
+    )
+    last, *others = {name for node in readers for name in node.input} & by_token
+    if others:
+        return False
+    names = {"embedded": "embedded.narrow", last: "embedded"}
+    graph.nodes = [renamed(node, lambda name: names.get(name, name)) for node in graph.nodes]
+    return True
 
 
 def for_one_row(nodes: list[onnx.NodeProto], given: Collection[str]) -> list[onnx.NodeProto]:

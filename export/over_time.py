@@ -1,13 +1,13 @@
 """Turning a step on a batch into a pass over one sequence, whose rows are its tokens in turn."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import onnx
 from onnx import helper
 
-from lmtool.runtime.engines.graph import Graph
+from lmtool.runtime.engines.graph import Graph, renamed
 
 from .cpu_kernels import for_one_row
 
@@ -45,7 +45,7 @@ def _as_stored(graph: Graph, piece: Carried) -> Carried:
 
 def _scan(graph: Graph, loop: Sequence[Carried]) -> None:
     nodes = graph.nodes
-    waiting = _downstream(nodes, [piece.before for piece in loop])
+    waiting = graph.downstream([piece.before for piece in loop])
     needed = graph.needed([piece.after for piece in loop])
     earlier: list[onnx.NodeProto] = []
     body: list[onnx.NodeProto] = []
@@ -58,7 +58,7 @@ def _scan(graph: Graph, loop: Sequence[Carried]) -> None:
     made = [name for node in body for name in node.output]
     inside = {*made, *(piece.before for piece in loop)}
     read_outside = {name for node in later for name in node.input}
-    by_token = _downstream(nodes, ["embedded", "token"]) - inside
+    by_token = graph.downstream(["embedded", "token"]) - inside
     fed = list(dict.fromkeys(name for node in body for name in node.input if name in by_token))
     kept = [name for name in made if name in read_outside]
 
@@ -67,10 +67,7 @@ def _scan(graph: Graph, loop: Sequence[Carried]) -> None:
 
     # The body may not give one value as two outputs.
     copies = {piece.after: f"{piece.after}.kept" for piece in loop if piece.after in kept}
-    steps = [
-        _renamed(node, list(map(own, node.input)), list(map(own, node.output)))
-        for node in for_one_row(body, fed)
-    ]
+    steps = [renamed(node, own) for node in for_one_row(body, fed)]
     steps += [helper.make_node("Identity", [own(name)], [copy]) for name, copy in copies.items()]
     inputs = [*(own(piece.before) for piece in loop), *map(own, fed)]
     outputs = [*(own(piece.after) for piece in loop), *(copies.get(n, own(n)) for n in kept)]
@@ -91,20 +88,6 @@ def _scan(graph: Graph, loop: Sequence[Carried]) -> None:
     for name in kept:
         graph.op("Squeeze", f"{name}.out", axis, name=name)
     graph.nodes += later
-
-
-def _downstream(nodes: Sequence[onnx.NodeProto], sources: Collection[str]) -> set[str]:
-    found = set(sources)
-    for node in nodes:
-        if not found.isdisjoint(node.input):
-            found.update(node.output)
-    return found
-
-
-def _renamed(node: onnx.NodeProto, inputs: list[str], outputs: list[str]) -> onnx.NodeProto:
-    copy = helper.make_node(node.op_type, inputs, outputs, domain=node.domain)
-    copy.attribute.extend(node.attribute)
-    return copy
 
 
 def _ports(names: Sequence[str]) -> list[onnx.ValueInfoProto]:

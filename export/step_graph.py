@@ -11,12 +11,14 @@ from lmtool.train.network.bands import Bands
 from lmtool.train.network.characters import CharacterEncoder
 from lmtool.train.network.network import Network
 
-from .cpu_kernels import for_cpu
+from .cpu_kernels import embed_later, for_cpu
 from .layers import Layers, StoredBands
 from .over_time import Carried, over_time
 from .precision import Arithmetic, Precision, Ranges
 
 BATCH = "batch"
+# Up to this many tokens times hidden units, every token's input to the gates takes 4 MB at most.
+MOST_FOLDED = 1 << 18
 
 
 class StepGraph:
@@ -62,12 +64,20 @@ class StepGraph:
         if isinstance(self._network.encoder, CharacterEncoder):
             cuts["spell"] = ["characters"], ["embedded"]
         graph = for_cpu(self.graph)
-        parts = {
-            name: graph.model(self.ports(*given), self.ports(*made))
-            for name, (given, made) in cuts.items()
-        }
-        inputs: Ports = {**self.ports(*core), "state": (np.float32, [1, self.state_size])}
-        parts["trace"] = over_time(graph, self._loops).model(inputs, self.ports("next_state"))
+        ports = dict(
+            self.ports("embedded", "token", "state", "next_state", "features", "characters")
+        )
+        ports |= self.ports(*(name for name in cuts if name.startswith("band.")))
+        is_small = self._bands.edges[-1] * self._network.settings.hidden <= MOST_FOLDED
+        if is_small and embed_later(graph):
+            ports["embedded"] = np.float32, [BATCH, None]
+
+        def cut(source: Graph, *sides: list[str]) -> onnx.ModelProto:
+            return source.model(*({name: ports[name] for name in side} for side in sides))
+
+        parts = {name: cut(graph, *sides) for name, sides in cuts.items()}
+        ports["state"] = np.float32, [1, self.state_size]
+        parts["trace"] = cut(over_time(graph, self._loops), core, ["next_state"])
         return parts
 
     def ports(self, *names: str) -> Ports:

@@ -1,6 +1,6 @@
 """The CPU engine. It runs only the parts of the network that an answer needs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -14,8 +14,8 @@ from ..sequences import number_unseen
 from ..vocabulary import END, UNKNOWN
 from .input_vectors import InputVectors
 from .interface import Floats, Ids
-from .parts import Parts
-from .softmax import Outputs, Softmax, blocks
+from .parts import Parts, blocks
+from .softmax import Outputs, Softmax
 
 # Large batches are cut so that their intermediate values stay in the processor's cache.
 BLOCK_ROWS = 96
@@ -53,7 +53,7 @@ class CpuEngine:
         ids = np.array(
             number_unseen(tokens, self._size, unseen) if self._spells else tokens, np.int64
         )
-        return self._parts["trace"](self._inputs(ids, list(unseen)) | {"state": state})[0]
+        return self._parts["trace"](self._feeder(ids, list(unseen))(slice(0, len(ids)), state))[0]
 
     def advance(self, states: Floats, tokens: Ids, unseen: Sequence[str] = ()) -> Floats:
         if len(states) == 1:
@@ -62,12 +62,12 @@ class CpuEngine:
                 states, unseen[token - self._size] if token >= self._size else token
             )
             return found[0]
-        run, inputs = self._parts["core"], self._inputs(tokens, unseen)
+        run, feed = self._parts["core"], self._feeder(tokens, unseen)
         if len(states) <= BLOCK_ROWS:
-            return run(inputs | {"state": states})[0]
+            return run(feed(slice(0, len(states)), states))[0]
         after = np.empty_like(states)
         for rows in blocks(0, len(states), BLOCK_ROWS):
-            (after[rows],) = run(_feed(inputs, rows, states[rows]))
+            (after[rows],) = run(feed(rows, states[rows]))
         return after
 
     def score(self, states: Floats, rows: Ids, targets: Ids) -> Floats:
@@ -89,7 +89,7 @@ class CpuEngine:
     ) -> Floats:
         run, softmax, roots = self._parts["step"], self._softmax, tree.levels[1]
         ids = np.concatenate([tokens[tree.inputs[:roots]], tree.inputs[roots:]])
-        inputs, targets = self._inputs(ids, unseen), self._in_vocabulary(tree.targets)
+        feed, targets = self._feeder(ids, unseen), self._in_vocabulary(tree.targets)
         columns = softmax.head_columns(targets)
         scores = np.empty(len(targets), np.float32)
         features = np.empty((len(ids), softmax.features.stop - softmax.features.start), np.float32)
@@ -97,7 +97,7 @@ class CpuEngine:
         for first, end in pairwise(tree.levels):
             level = []
             for nodes in blocks(first, end, block_rows):
-                after, head = run(_feed(inputs, nodes, states.take(tree.sources[nodes], 0)))
+                after, head = run(feed(nodes, states.take(tree.sources[nodes], 0)))
                 edges = slice(tree.edges[nodes.start], tree.edges[nodes.stop])
                 scores[edges] = head[tree.nodes[edges] - nodes.start, columns[edges]]
                 features[nodes] = after[:, softmax.features]
@@ -152,15 +152,17 @@ class CpuEngine:
             self._recent = state, outputs
         return outputs
 
-    def _inputs(self, tokens: Ids, unseen: Sequence[str]) -> Feed:
-        inputs = {"embedded": self._vectors.many(tokens, unseen)}
-        if self._reads_token:
-            inputs["token"] = self._in_vocabulary(tokens)
-        return inputs
+    def _feeder(self, tokens: Ids, unseen: Sequence[str]) -> Callable[[slice, Floats], Feed]:
+        """Return a function from a run of `tokens`, and the states to feed them to, to a feed."""
+        vectors = self._vectors.many(tokens, unseen)
+
+        def feed(rows: slice, states: Floats) -> Feed:
+            inputs = {"embedded": vectors(rows), "state": states}
+            if self._reads_token:
+                inputs["token"] = self._in_vocabulary(tokens[rows])
+            return inputs
+
+        return feed
 
     def _in_vocabulary(self, tokens: Ids) -> Ids:
         return np.where(tokens < self._size, tokens, UNKNOWN)
-
-
-def _feed(inputs: Feed, rows: slice, states: Floats) -> Feed:
-    return {name: values[rows] for name, values in inputs.items()} | {"state": states}

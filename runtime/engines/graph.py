@@ -1,6 +1,6 @@
 """A small builder of ONNX graphs, from which any part can be cut."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -69,6 +69,14 @@ class Graph:
                 needed.update(name for inner in _with_body(node) for name in inner.input)
         return needed
 
+    def downstream(self, sources: Collection[str]) -> set[str]:
+        """Return `sources` and the values that depend on them."""
+        found = set(sources)
+        for node in self.nodes:
+            if not found.isdisjoint(node.input):
+                found.update(node.output)
+        return found
+
     def model(self, inputs: Ports, outputs: Ports) -> onnx.ModelProto:
         """Return a model of just the nodes that lead from `inputs` to `outputs`."""
         needed = self.needed(outputs, inputs)
@@ -90,6 +98,14 @@ class Graph:
         return helper.make_model(
             graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name=PRODUCER
         )
+
+
+def renamed(node: onnx.NodeProto, rename: Callable[[str], str]) -> onnx.NodeProto:
+    """Return a copy of a node, with other names for its inputs and outputs."""
+    inputs, outputs = list(map(rename, node.input)), list(map(rename, node.output))
+    copy = helper.make_node(node.op_type, inputs, outputs, domain=node.domain)
+    copy.attribute.extend(node.attribute)
+    return copy
 
 
 def _with_body(node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:

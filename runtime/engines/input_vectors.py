@@ -1,6 +1,7 @@
 """The vectors that the CPU engine feeds to the network for tokens."""
 
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,10 @@ from numpy.typing import NDArray
 from ..alphabet import Alphabet
 from ..model_file import ModelFile
 from .interface import Ids
-from .parts import Parts
+from .parts import Parts, blocks
 
 # The vectors of all tokens would take several times the file, and the rare ones are seldom read.
-FEWEST_KEPT, KEPT_SHARE_OF_FILE = 8192, 0.25
+FEWEST_KEPT, KEPT_SHARE_OF_FILE = 4096, 0.25
 
 
 class InputVectors:
@@ -33,7 +34,7 @@ class InputVectors:
             self._kept = min(self._size, max(FEWEST_KEPT, affordable))
         # The system gives these zeros memory only as they are written.
         self._table = np.zeros((self._kept, first.shape[1]), first.dtype)
-        self._known = bytearray(self._size)
+        self._known = bytearray(self._size + 1)  # The last stands for every unseen word.
         self._known_array = np.frombuffer(self._known, np.bool_)
 
     def one(self, token: int | str) -> NDArray[Any]:
@@ -46,26 +47,38 @@ class InputVectors:
             self._fill(token // self._block)
         return self._table[token : token + 1]
 
-    def many(self, tokens: Ids, unseen: Sequence[str]) -> NDArray[Any]:
-        """Return the vectors [B, E] of tokens [B]."""
-        if unseen and (outside := tokens >= self._size).any():
-            vectors = self.many(np.where(outside, 0, tokens), ())
-            words, places = np.unique(tokens[outside] - self._size, return_inverse=True)
-            vectors[outside] = self._spell([unseen[word] for word in words.tolist()])[places]
-            return vectors
-        known = self._known_array.take(tokens)
+    def many(self, tokens: Ids, unseen: Sequence[str]) -> Callable[[slice], NDArray[Any]]:
+        """Return a function from a run of `tokens` to its vectors, as all might be too large."""
+        known = self._known_array.take(tokens, mode="clip")
         if 0 not in known.tobytes():
-            return self._table.take(tokens, 0)
-        missing, rare = (~known).nonzero()[0], []
+            return lambda rows: self._table.take(tokens[rows], 0)
+        missing = (~known).nonzero()[0]
+        places: list[int] = []
         for place, token in zip(missing.tolist(), tokens[missing].tolist(), strict=True):
             if token >= self._kept:
-                rare.append(place)
+                places.append(place)
             elif not self._known[token]:
                 self._fill(token // self._block)
-        vectors = self._table.take(tokens, 0, mode="clip")
-        if rare:
-            vectors[rare] = self._compute(tokens[rare])
-        return vectors
+        others = self._others(tokens[places], unseen)
+
+        def read(rows: slice) -> NDArray[Any]:
+            vectors = self._table.take(tokens[rows], 0, mode="clip")
+            own = slice(bisect_left(places, rows.start), bisect_left(places, rows.stop))
+            vectors[[place - rows.start for place in places[own]]] = others[own]
+            return vectors
+
+        return read
+
+    def _others(self, tokens: Ids, unseen: Sequence[str]) -> NDArray[Any]:
+        """Return the vectors of tokens that are not kept: unseen words, or else rare ones."""
+        if not len(tokens):
+            return self._table[:0]
+        if self._alphabet is None:
+            return np.concatenate(
+                [self._compute(tokens[rows]) for rows in blocks(0, len(tokens), 256)]
+            )
+        words, places = np.unique(tokens - self._size, return_inverse=True)
+        return self._spell([unseen[word] for word in words.tolist()])[places]
 
     def _compute(self, ids: Ids) -> NDArray[Any]:
         # A float product of one row may have a kernel of its own, which rounds differently.

@@ -1,6 +1,6 @@
 """The part graphs of a model file, as CPU sessions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from numpy.typing import NDArray
@@ -42,3 +42,9 @@ class Parts(dict[str, Run]):
         inner = getattr(session, "_sess", session).run
         outputs, settings = [port.name for port in session.get_outputs()], onnxruntime.RunOptions()
         return self.setdefault(name, lambda feed: inner(outputs, feed, settings))
+
+
+def blocks(first: int, end: int, size: int) -> Iterator[slice]:
+    """Cut a range of rows into slices of at most `size`."""
+    for start in range(first, end, size):
+        yield slice(start, min(start + size, end))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ..model_file import Header
 from ..vocabulary import END
 from .interface import Floats, Ids
-from .parts import Parts
+from .parts import Parts, blocks
 
 # Large batches are cut so that their intermediate values stay in the processor's cache.
 FEWEST_BLOCK_ROWS, BLOCK_VALUES = 24, 1 << 18
@@ -154,12 +154,6 @@ class Softmax:
             output = self.band(band, features[needed[block]])
             picked[asked] = output[places[asked] - block.start, columns[asked]]
         return picked
-
-
-def blocks(first: int, end: int, size: int) -> Iterator[slice]:
-    """Cut a range of rows into slices of at most `size`."""
-    for start in range(first, end, size):
-        yield slice(start, min(start + size, end))
 
 
 def _bars(scores: Floats, count: int) -> Floats:

@@ -5,6 +5,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from lmtool.export import step_graph
 from lmtool.export.assembly import assemble
 from lmtool.runtime.engines.cpu import CpuEngine
 from lmtool.runtime.engines.onnx_runtime import onnxruntime, session_options
@@ -29,6 +30,13 @@ NETWORKS = {
 @pytest.fixture(scope="module")
 def corpus(workshop):
     return RunFolder(workshop.run()).corpus
+
+
+@pytest.fixture(params=["small vocabulary", "large vocabulary"])
+def either_cut(request, monkeypatch):
+    """A small vocabulary's parts are cut at a later value."""
+    if request.param == "large vocabulary":
+        monkeypatch.setattr(step_graph, "MOST_FOLDED", 0)
 
 
 def build(corpus, precision, choices):
@@ -59,7 +67,7 @@ def errors(network, file, corpus, rows, steps):
 
 
 @pytest.mark.parametrize("name", NETWORKS)
-def test_fp32_matches_pytorch_over_200_steps(corpus, name):
+def test_fp32_matches_pytorch_over_200_steps(corpus, either_cut, name):
     network, file = build(corpus, "fp32", NETWORKS[name])
     onnx.checker.check_model(file.data, full_check=True)
     for rows in 1, 3, 64:
@@ -68,7 +76,7 @@ def test_fp32_matches_pytorch_over_200_steps(corpus, name):
 
 @pytest.mark.parametrize(("precision", "bound"), [("fp16", 2e-3), ("int8", 0.03), ("int4", 0.2)])
 @pytest.mark.parametrize("name", NETWORKS)
-def test_smaller_precisions_stay_close(corpus, name, precision, bound):
+def test_smaller_precisions_stay_close(corpus, either_cut, name, precision, bound):
     network, file = build(corpus, precision, NETWORKS[name])
     assert errors(network, file, corpus, 3, 50).mean() < bound
     domains = {opset.domain for opset in onnx.load_from_string(file.data).opset_import}
@@ -98,7 +106,7 @@ def test_any_mix_of_parts_matches_pytorch(corpus, choices, spelled):
 
 
 @pytest.mark.parametrize("name", NETWORKS)
-def test_int8_runs_on_integer_kernels(corpus, name, tmp_path):
+def test_int8_runs_on_integer_kernels(corpus, either_cut, name, tmp_path):
     _, file = build(corpus, "int8", NETWORKS[name])
     for part in "step", "core", "band.0", f"band.{len(file.header.bands) - 2}":
         options = session_options()
@@ -125,7 +133,9 @@ def test_a_tied_matrix_is_stored_once_in_seven_bits(corpus):
 
 @pytest.mark.parametrize("precision", ["int8", "int4", "fp32"])
 @pytest.mark.parametrize("name", NETWORKS)
-def test_a_sentence_a_batch_and_single_steps_make_the_same_states(corpus, name, precision):
+def test_a_sentence_a_batch_and_single_steps_make_the_same_states(
+    corpus, either_cut, name, precision
+):
     _, file = build(corpus, precision, NETWORKS[name])
     engine, tokens = CpuEngine(file), corpus.train[:60].astype(np.int64)
     states = [file.start_state()]

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lmtool import LanguageModel, LmtoolError
+from lmtool.runtime.engines import input_vectors
 from lmtool.runtime.vocabulary import END, PAD, START, UNKNOWN
 
 WORDS = [
@@ -208,3 +209,13 @@ def test_a_state_from_another_model_is_refused(workshop, lm):
     ):
         with pytest.raises(LmtoolError, match="another model"):
             call(foreign)
+
+
+def test_tokens_too_rare_to_keep_a_vector_for_score_the_same(lm, monkeypatch):
+    monkeypatch.setattr(input_vectors, "FEWEST_KEPT", 10)
+    monkeypatch.setattr(input_vectors, "KEPT_SHARE_OF_FILE", 0)
+    forgetful, texts = LanguageModel(lm.path, "cpu"), random_texts(400)
+    assert np.array_equal(forgetful.score_batch(texts), lm.score_batch(texts))
+    for text in texts[:20]:
+        assert forgetful.score(f"{text} {text}") == lm.score(f"{text} {text}")
+        assert streamed(forgetful, text) == streamed(lm, text)
