@@ -4,12 +4,13 @@ Nothing here parses protobuf. The file is checked whole before ONNX Runtime sees
 """
 
 import base64
-import hashlib
 import json
 import re
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,8 @@ TRAILER_FIELDS = b"LMTOOL/%04d/%010d/%010d/"
 TRAILER = re.compile(rb"LMTOOL/(\d{4})/(\d{10})/(\d{10})/([0-9a-f]{64})")
 DIGEST_LENGTH = 64
 TRAILER_LENGTH = len(TRAILER_FIELDS % (0, 0, 0)) + DIGEST_LENGTH
+# hashlib loads OpenSSL, which takes 4 MB of memory. Up to this size, slower hashing costs less.
+MOST_BYTES_WITHOUT_OPENSSL = 6 << 20
 # The name by which the part graphs refer to the model file's own bytes.
 OWN_BYTES = "model.onnx"
 
@@ -157,7 +160,15 @@ def _check(data: bytes, name: str) -> re.Match[bytes]:
             f"{name} has format version {version}, newer than the {FORMAT_VERSION} that this "
             "lmtool reads. Upgrade lmtool."
         )
-    if hashlib.sha256(memoryview(data)[:-DIGEST_LENGTH]).hexdigest().encode() != trailer[4]:
+    if _sha256(memoryview(data)[:-DIGEST_LENGTH]).encode() != trailer[4]:
         in_place = data[offset + length :].startswith(b"lmtool.trailer", 4)
         raise ModelError(damaged if in_place else resaved)
     return trailer
+
+
+def _sha256(data: memoryview) -> str:
+    if len(data) <= MOST_BYTES_WITHOUT_OPENSSL and "hashlib" not in sys.modules:
+        with suppress(ImportError):  # CPython's own, which its `random` prefers likewise.
+            own = import_module("_sha2" if sys.version_info >= (3, 12) else "_sha256")
+            return str(own.sha256(data).hexdigest())
+    return str(import_module("hashlib").sha256(data).hexdigest())
