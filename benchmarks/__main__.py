@@ -57,7 +57,7 @@ def main() -> None:
         metavar="ROW",
         help="the kinds of work to time, as the tables name them; by default, all",
     )
-    add("--lines", type=int, default=5000, help="the smaller input of the scaling part")
+    add("--lines", type=int, default=3000, help="the smaller input of the scaling part")
     add("--ptb", type=Path, help="the Penn Treebank: a folder of train.txt, valid.txt and test.txt")
     add(
         "--train",

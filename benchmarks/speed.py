@@ -90,7 +90,7 @@ TABLES: dict[str, Mapping[str, Sequence[str]]] = {
         "33k-char-aware": BASICS,
         "10k": BASICS,
         "10k-same-weights": BASICS,
-        "500-subwords": [*BASICS, "generate"],
+        "500-subwords": [*BASICS, "step_batch of 16", "predict", "generate"],
         "characters": BASICS,
         "200k-made-up": ["step", "score", "predict"],
     },
