@@ -9,6 +9,9 @@ from typing import Self
 import numpy as np
 
 _CHARACTERS_AT_ONCE = 1 << 15
+# A key holds the low bits of a token's hash, and below them its id.
+_ID_BITS = 32
+_MASK = (1 << _ID_BITS) - 1
 
 
 class TokenTable:
@@ -18,17 +21,18 @@ class TokenTable:
         self._text = "".join(tokens)
         bounds = np.zeros(len(tokens) + 1, np.uint32)
         np.cumsum(np.fromiter(map(len, tokens), np.uint32, len(tokens)), out=bounds[1:])
-        hashes = np.fromiter(map(hash, tokens), np.int64, len(tokens))
-        order = hashes.argsort()
+        keys = np.fromiter(map(hash, tokens), np.int64, len(tokens)).view(np.uint64)
+        keys <<= np.uint64(_ID_BITS)
+        keys |= np.arange(len(tokens), dtype=np.uint64)
+        keys.sort()
         # A memoryview gives Python's own integers, several times faster than an array does.
-        self._bounds, self._hashes = bounds.data, hashes[order].data
-        self._ids = order.astype(np.uint32).data
+        self._bounds, self._keys = bounds.data, keys.data
 
     def __reduce__(self) -> tuple[type[Self], tuple[list[str]]]:
         return type(self), (self.tokens(),)  # Another process hashes strings differently.
 
     def __len__(self) -> int:
-        return len(self._ids)
+        return len(self._keys)
 
     def token(self, id_: int) -> str:
         """Return the token of an id that is in range."""
@@ -41,18 +45,19 @@ class TokenTable:
 
     def find(self, token: str) -> int | None:
         """Return a token's id, if it has one."""
-        hashes, own = self._hashes, hash(token)
-        place = bisect_left(hashes, own)
-        while place < len(hashes) and hashes[place] == own:
-            if self.token(self._ids[place]) == token:
-                return self._ids[place]
+        keys, own = self._keys, hash(token) & _MASK
+        place = bisect_left(keys, own << _ID_BITS)
+        while place < len(keys) and keys[place] >> _ID_BITS == own:
+            if self.token(id_ := keys[place] & _MASK) == token:
+                return id_
             place += 1
         return None
 
     def repeated(self) -> str | None:
         """Return a token that is listed twice, if any is."""
-        hashes = np.asarray(self._hashes)
-        ids = (self._ids[place] for place in np.flatnonzero(hashes[1:] == hashes[:-1]) + 1)
+        hashes = np.asarray(self._keys) >> np.uint64(_ID_BITS)
+        places = (np.flatnonzero(hashes[1:] == hashes[:-1]) + 1).tolist()
+        ids = (self._keys[place] & _MASK for place in places)
         return next((self.token(id_) for id_ in ids if self.find(self.token(id_)) != id_), None)
 
     def count_characters(self, first_id: int) -> Counter[str]:

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from lmtool.runtime import token_table
 from lmtool.runtime.errors import InputError
 from lmtool.runtime.vocabulary import (
     CONTROL_TOKENS,
@@ -81,3 +82,11 @@ def test_a_vocabulary_works_in_a_process_that_hashes_differently(vocabulary):
     options = {"input": pickle.dumps(vocabulary), "env": os.environ | {"PYTHONHASHSEED": "7"}}
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True, **options)
     assert list(map(int, done.stdout.split())) == [vocabulary["london"], UNKNOWN]
+
+
+def test_tokens_whose_hashes_collide_are_told_apart(monkeypatch):
+    monkeypatch.setattr(token_table, "hash", lambda token: -len(token), raising=False)
+    tokens = ["ab", "c", "de", "fg"]
+    assert Vocabulary(tokens, {}).encode([*tokens, "hi"]) == [4, 5, 6, 7, UNKNOWN]
+    with pytest.raises(InputError, match="'de' twice"):
+        Vocabulary([*tokens, "de"], {})
