@@ -106,10 +106,11 @@ def make_plan(
         "learning_rate": rate / (asked.window if asked.loss == "sum" else 1),
     }
     if asked.optimizer == "adamw" and not inherited:
-        # AdamW forgets over 1 / (rate × decay) steps. Three epochs suits a small corpus. On a
-        # large one the weights would grow until the steps were too small beside them.
+        # AdamW forgets over 1 / (rate × decay) steps. Three epochs suits a small corpus, or an
+        # eighth of a long training. With too little decay, the weights outgrow the steps.
         steps = tokens / (choices.settings(Recipe, values).batch_size * asked.window)
-        values["weight_decay"] = round(min(max(1 / (3 * steps * rate), LEAST_DECAY), 1), 3)
+        decay = 1 / (max(3, passes / 8) * steps * rate)
+        values["weight_decay"] = round(min(max(decay, LEAST_DECAY), 1), 3)
     return Plan(network, choices.settings(Recipe, values), passes)
 
 
