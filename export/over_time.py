@@ -20,17 +20,26 @@ class Carried(NamedTuple):
 
 
 def over_time(step: Graph, loops: Sequence[Sequence[Carried]]) -> Graph:
-    """Return a graph that reads a state [1, S] and T tokens, and makes every value [T, width].
+    """Return a graph that reads a state [1, S] and T tokens, and makes `features` [T, width].
 
     Each loop, such as a layer's, becomes a Scan of only the nodes that must wait for the token
     before. The others run on all tokens together, and so read their weights once.
+    `next_state` is only the last, as copying out every state would cost a twentieth of the time.
     """
     graph = Graph(prefix="time.")
     graph.constants |= step.constants
-    needed = step.needed(["next_state"], ["embedded"])
-    graph.nodes += [node for node in step.nodes if not needed.isdisjoint(node.output)]
+    needed = step.needed(["next_state", "features"], ["embedded"])
+    (joining,) = (node for node in step.nodes if node.output[0] == "next_state")
+    graph.nodes += [n for n in step.nodes if n is not joining and not needed.isdisjoint(n.output)]
+    loops = [[_as_stored(graph, piece) for piece in loop] for loop in loops]
+    carried = {piece.after for loop in loops for piece in loop}
+    last_row = graph.ints([-1]), graph.ints([np.iinfo(np.int64).max])
+    for name in joining.input:
+        if name not in carried:
+            graph.op("Slice", name, *last_row, name=f"{name}.last")
     for loop in loops:
-        _scan(graph, [_as_stored(graph, piece) for piece in loop])
+        _scan(graph, loop)
+    graph.op("Concat", *(f"{name}.last" for name in joining.input), axis=1, name="next_state")
     return graph
 
 

@@ -76,8 +76,8 @@ class StepGraph:
             return source.model(*({name: ports[name] for name in side} for side in sides))
 
         parts = {name: cut(graph, *sides) for name, sides in cuts.items()}
-        ports["state"] = np.float32, [1, self.state_size]
-        parts["trace"] = cut(over_time(graph, self._loops), core, ["next_state"])
+        ports["state"] = ports["next_state"] = np.float32, [1, self.state_size]
+        parts["walk"] = cut(over_time(graph, self._loops), core, ["features", "next_state"])
         return parts
 
     def ports(self, *names: str) -> Ports:

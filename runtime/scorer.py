@@ -6,7 +6,7 @@ from itertools import repeat
 import numpy as np
 from numpy.typing import NDArray
 
-from .engines.interface import Engine, Floats, Ids
+from .engines.interface import Engine, Floats, Ids, walk
 from .errors import InputError
 from .model_file import ModelFile
 from .prefix_tree import PrefixTree
@@ -18,7 +18,7 @@ from .vocabulary import END, UNKNOWN
 # Such a word scores as `<unk>`.
 Token = int | str
 
-FEWEST_TRACED, MOST_TRACED = 4, 64
+FEWEST_AT_ONCE, MOST_AT_ONCE = 4, 64
 
 
 class Scorer:
@@ -48,26 +48,26 @@ class Scorer:
         """Return each token's log-probability in turn, and the state after the last."""
         self._check(state)
         log_probs: list[float] = []
-        if len(tokens) < FEWEST_TRACED:
+        if len(tokens) < FEWEST_AT_ONCE:
             for token in tokens:
                 log_prob, state = self.step(state, token)
                 log_probs.append(log_prob)
             return log_probs, state
         # Only the recurrence must go token by token. The softmax then reads its weights once.
-        for first in range(0, len(tokens), MOST_TRACED):
-            part = tokens[first : first + MOST_TRACED]
-            values, state = self._trace(state, part)
-            log_probs += self.engine.score(
-                values, np.arange(len(part)), self._targets(part)
-            ).tolist()
+        for first in range(0, len(tokens), MOST_AT_ONCE):
+            part = tokens[first : first + MOST_AT_ONCE]
+            scores, state = self._walk(state, part, self._targets(part))
+            log_probs += scores.tolist()
         return log_probs, state
 
     def read(self, state: State, tokens: Sequence[Token]) -> State:
         """Return the state after `tokens`, without scoring them."""
         self._check(state)
-        if len(tokens) >= FEWEST_TRACED:
-            for first in range(0, len(tokens), MOST_TRACED):
-                _, state = self._trace(state, tokens[first : first + MOST_TRACED])
+        if len(tokens) >= FEWEST_AT_ONCE:
+            for first in range(0, len(tokens), MOST_AT_ONCE):
+                _, state = self._walk(
+                    state, tokens[first : first + MOST_AT_ONCE], self._targets([])
+                )
             return state
         for token in tokens:
             if state._after is None:
@@ -120,10 +120,9 @@ class Scorer:
             if type(state) is not State or state._model is not digest:
                 self._check(state)
 
-    def _trace(self, state: State, tokens: Sequence[Token]) -> tuple[Floats, State]:
-        """Return the values [T, S] that each token follows, and the state after the last."""
-        values = self.engine.trace(state._before, [state._token, *tokens[:-1]])
-        return values, State(self._digest, values[-1:].copy(), tokens[-1])
+    def _walk(self, state: State, tokens: Sequence[Token], targets: Ids) -> tuple[Floats, State]:
+        scores, values = walk(self.engine, state._before, [state._token, *tokens[:-1]], targets)
+        return scores, State(self._digest, values, tokens[-1])
 
     def _value(self, state: State) -> Floats:
         """Return the state's own array, by which an engine knows it again."""

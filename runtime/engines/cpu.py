@@ -13,7 +13,7 @@ from ..sampling import Sampling
 from ..sequences import number_unseen
 from ..vocabulary import END, UNKNOWN
 from .input_vectors import InputVectors
-from .interface import Floats, Ids
+from .interface import Floats, Ids, walk_by_trace
 from .parts import Parts, blocks
 from .softmax import Outputs, Softmax
 
@@ -35,7 +35,7 @@ class CpuEngine:
         self._size = file.header.bands[-1]
         self._reads_token = file.header.ngrams > 0
         self._spells = file.header.alphabet is not None
-        self._has_trace = "part.trace" in file
+        self._has_walk = "part.walk" in file
         # A decoder asks one state about many tokens in a row, and a keyboard predicts, then steps.
         self._recent: tuple[Floats | None, Outputs] = None, {}
 
@@ -47,13 +47,21 @@ class CpuEngine:
         return self._softmax.score_one(state, outputs, target), state
 
     def trace(self, state: Floats, tokens: Sequence[int | str]) -> Floats:
-        if not self._has_trace:
-            return np.concatenate([state := self._step(state, token)[0] for token in tokens])
+        return np.concatenate([state := self._step(state, token)[0] for token in tokens])
+
+    def walk(
+        self, state: Floats, tokens: Sequence[int | str], targets: Ids
+    ) -> tuple[Floats, Floats]:
+        """See `walk` in `interface`."""
+        if not self._has_walk:
+            return walk_by_trace(self, state, tokens, targets)
         unseen: dict[str, int] = {}
         ids = np.array(
             number_unseen(tokens, self._size, unseen) if self._spells else tokens, np.int64
         )
-        return self._parts["trace"](self._feeder(ids, list(unseen))(slice(0, len(ids)), state))[0]
+        feed = self._feeder(ids, list(unseen))(slice(0, len(ids)), state)
+        features, state = self._parts["walk"](feed)
+        return self._softmax.score_each(features, targets), state
 
     def advance(self, states: Floats, tokens: Ids, unseen: Sequence[str] = ()) -> Floats:
         if len(states) == 1:

@@ -56,3 +56,24 @@ class Engine(Protocol):
 
         A stream that has ended keeps yielding `</s>`. Each step draws `random.random(count)`.
         """
+
+
+def walk(
+    engine: Engine, state: Floats, tokens: Sequence[int | str], targets: Ids
+) -> tuple[Floats, Floats]:
+    """Feed tokens in turn to a state [1, S]; return each target's score, and the last state.
+
+    `targets` has an id for each token, or none. An engine may do this faster by its own `walk`.
+    """
+    own = getattr(type(engine), "walk", walk_by_trace)
+    return own(engine, state, tokens, targets)
+
+
+def walk_by_trace(
+    engine: Engine, state: Floats, tokens: Sequence[int | str], targets: Ids
+) -> tuple[Floats, Floats]:
+    """`walk`, by the methods that every engine has."""
+    states, scores = engine.trace(state, tokens), np.empty(0, np.float32)
+    if len(targets):
+        scores = engine.score(states, np.arange(len(targets)), targets)
+    return scores, states[-1:].copy()

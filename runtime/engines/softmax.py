@@ -50,9 +50,17 @@ class Softmax:
     def score(self, states: Floats, rows: Ids, targets: Ids) -> Floats:
         """Return ln P(targets[i] | states[rows[i]])."""
         features = states[:, self.features]
-        if len(self._names) == 1:
-            return self._pick(0, features, rows, targets)
         scores = self._pick(0, features, rows, self.head_columns(targets))
+        return self.add_later_bands(scores, features, rows, targets)
+
+    def score_each(self, features: Floats, targets: Ids) -> Floats:
+        """Return ln P(targets[i] | features[i]), for a few rows or none."""
+        rows = np.arange(len(targets))
+        if not len(rows):
+            return np.empty(0, np.float32)
+        if len(self._names) == 1:
+            return self.band(0, features)[rows, targets]
+        scores = self.band(0, features)[rows, self.head_columns(targets)]
         return self.add_later_bands(scores, features, rows, targets)
 
     def add_later_bands(self, scores: Floats, features: Floats, rows: Ids, targets: Ids) -> Floats:

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import onnx
 import pytest
@@ -143,6 +145,8 @@ def test_a_sentence_a_batch_and_single_steps_make_the_same_states(
         states.append(engine.step(states[-1], token, 0)[1])
     before, after = np.concatenate(states[:-1]), np.concatenate(states[1:])
     # A difference in the last bit could change how a quantised value rounds.
-    close = pytest.approx(after, rel=0, abs=1e-5 * (precision == "fp32"))
-    assert engine.trace(states[0], tokens.tolist()) == close
-    assert engine.advance(before, tokens) == close
+    close = partial(pytest.approx, rel=0, abs=1e-5 * (precision == "fp32"))
+    assert engine.advance(before, tokens) == close(after)
+    scores, last = engine.walk(states[0], tokens.tolist(), tokens)
+    assert last == close(after[-1:])
+    assert scores == pytest.approx(engine.score(after, np.arange(60), tokens), abs=1e-5)
