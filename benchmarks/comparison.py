@@ -93,18 +93,19 @@ def as_ids(lm: LanguageModel, texts: Texts) -> Ids:
 def _guess(
     ways: Mapping[str, Way], variants: Sequence[Theirs], sample: Ids
 ) -> dict[str, dict[Peer, float]]:
-    """Time the variants of each way. One far behind in the leader's variant tries no other."""
+    """Time the variants of each way. One far behind in the two likeliest tries no other."""
     guesses: dict[str, dict[Peer, float]] = {}
     best, leading = math.inf, variants[0]
     for name, way in reversed(list(ways.items())):  # The likeliest winner is last.
         times = guesses[name] = {}
-        for variant in dict.fromkeys([leading, *variants]):
+        first = {leading, variants[len(variants) // 2]}
+        for variant in dict.fromkeys([*first, *variants]):
             peer = partial(variant, way)
             peer(sample[: max(1, len(sample) // 4)])
             times[peer] = _time(peer, sample, sample)
             if times[peer] < best:
                 best, leading = times[peer], variant
-            if min(times.values()) > 2 * HOPELESS * best:
+            if len(times) >= len(first) and min(times.values()) > 2 * HOPELESS * best:
                 break
     return guesses
 
