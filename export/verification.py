@@ -17,6 +17,7 @@ from lmtool.train.network.network import Network
 
 MOST_TOKENS = 40_000
 ROWS, STEPS = 3, 40
+WALKED = 20
 # The most that a faithful file differs by, on average, in a token's log-probability.
 TOLERANCES = {"fp32": 1e-3, "fp16": 1e-2, "int8": 0.2, "int4": 0.7}
 
@@ -37,11 +38,17 @@ def verify(file: ModelFile, network: Network, start: Tensor, ids: Stream) -> Com
     sentences = [ids[first:end] for first, end in spans]
     sample = np.concatenate(sentences)
     scorer = Scorer(file, CpuEngine(file), threads=1)
-    total = scorer.totals([scorer.start] * len(spans), [s.tolist() for s in sentences]).sum()
+    totals = scorer.totals([scorer.start] * len(spans), [s.tolist() for s in sentences])
     before = sentence_perplexity(network, sample, start)
-    after = to_perplexity(-float(total), len(sample))
+    after = to_perplexity(-float(totals.sum()), len(sample))
 
-    error = np.max([_graph_error(file, network, start, sample), abs(np.log(after / before))])
+    # A sentence by itself runs through a part of its own.
+    errors = [
+        abs(sum(scorer.walk(scorer.start, sentence.tolist())[0]) - total) / len(sentence)
+        for sentence, total in zip(sentences[:WALKED], totals, strict=False)
+    ]
+    errors += [_graph_error(file, network, start, sample), abs(np.log(after / before))]
+    error = np.max(errors)
     precision = file.header.precision
     if not error <= TOLERANCES[precision]:
         advice = "Please report this." if precision == "fp32" else "Try a higher --precision."

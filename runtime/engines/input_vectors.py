@@ -82,9 +82,8 @@ class InputVectors:
 
     def _compute(self, ids: Ids) -> NDArray[Any]:
         # A float product of one row may have a kernel of its own, which rounds differently.
-        return self._parts["embed"]({"token": ids.repeat(2) if len(ids) == 1 else ids})[0][
-            : len(ids)
-        ]
+        padded = ids.repeat(2) if len(ids) == 1 else ids
+        return self._parts["embed"]({"token": padded})[0][: len(ids)]
 
     def _fill(self, block: int) -> None:
         first, end = block * self._block, min((block + 1) * self._block, self._kept)

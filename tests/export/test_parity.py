@@ -105,6 +105,7 @@ def test_smaller_precisions_stay_close(corpus, either_cut, name, precision, boun
 def test_any_mix_of_parts_matches_pytorch(corpus, choices, spelled):
     network, file = build(corpus, "fp32", choices | (CHARACTERS if spelled else {}))
     assert errors(network, file, corpus, 2, 20).max() < 1e-3
+    check_ways_agree(file, corpus)
 
 
 @pytest.mark.parametrize("name", NETWORKS)
@@ -138,14 +139,17 @@ def test_a_tied_matrix_is_stored_once_in_seven_bits(corpus):
 def test_a_sentence_a_batch_and_single_steps_make_the_same_states(
     corpus, either_cut, name, precision
 ):
-    _, file = build(corpus, precision, NETWORKS[name])
+    check_ways_agree(build(corpus, precision, NETWORKS[name])[1], corpus)
+
+
+def check_ways_agree(file, corpus):
     engine, tokens = CpuEngine(file), corpus.train[:60].astype(np.int64)
     states = [file.start_state()]
     for token in tokens.tolist():
         states.append(engine.step(states[-1], token, 0)[1])
     before, after = np.concatenate(states[:-1]), np.concatenate(states[1:])
     # A difference in the last bit could change how a quantised value rounds.
-    close = partial(pytest.approx, rel=0, abs=1e-5 * (precision == "fp32"))
+    close = partial(pytest.approx, rel=0, abs=1e-5 * (file.header.precision == "fp32"))
     assert engine.advance(before, tokens) == close(after)
     scores, last = engine.walk(states[0], tokens.tolist(), tokens)
     assert last == close(after[-1:])
