@@ -221,7 +221,7 @@ class LanguageModel:
     ) -> list[str]:
         """Return `count` continuations of `prompt`, written side by side."""
         steps = self._sample(prompt, count, max_tokens, Sampling(temperature, top_k, top_p), seed)
-        return self._script.write_streams(prompt, count, (ids.tolist() for ids in steps))
+        return self._script.write_streams(prompt, count, steps)
 
     @cached_property
     def _predictor(self) -> Predictor:

@@ -1,10 +1,13 @@
 """Tokens back to natural text, one at a time."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
+
+from ..engines.interface import Ids
 from ..vocabulary import FIRST_WORD, UNKNOWN, UNKNOWN_TOKEN, Vocabulary
 from .characters import MARKER, is_wide
 from .settings import TextSettings
@@ -50,14 +53,19 @@ class Script:
 
         return write
 
-    def write_streams(self, before: str, count: int, steps: Iterable[Sequence[int]]) -> list[str]:
+    def write_streams(self, before: str, count: int, steps: Iterable[Ids]) -> list[str]:
         """Return the texts of `count` streams, given the next id of each at every step."""
-        places, columns = [self._begin(before)] * count, [[""] * count]
+        places, size = [self._begin(before)], len(self._vocabulary)
+        at, columns = np.zeros(count, np.int64), [np.full(count, "", object)]
         for ids in steps:
-            moves = list(map(self._move, places, ids))
-            columns.append([piece for piece, _ in moves])
-            places = [place for _, place in moves]
-        return list(map("".join, zip(*columns, strict=True)))
+            # Many streams make the same move.
+            keys, inverse = np.unique(at * size + ids, return_inverse=True)
+            moves = [self._move(places[key // size], key % size) for key in keys.tolist()]
+            numbers: dict[Place, int] = {}
+            at = np.array([numbers.setdefault(place, len(numbers)) for _, place in moves])[inverse]
+            places = list(numbers)
+            columns.append(np.array([piece for piece, _ in moves], object)[inverse])
+        return list(map("".join, np.stack(columns, 1).tolist()))
 
     def _begin(self, before: str) -> Place:
         line, last = before.rpartition("\n")[2], before[-1:]
