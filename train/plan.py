@@ -93,8 +93,13 @@ def make_plan(
     # Overfitting grows with the passes, and with the weights for each token of text.
     tables = 100 * vocabulary + network.ngrams * network.ngram_embedding
     pressure = passes * (_recurrent_weights(network) + tables) / tokens
-    dropout = round(min(max(0.095 * math.log(pressure / 2.5), 0), 0.55), 2) if passes > 1.2 else 0
-    network = choices.settings(NetworkSettings, network.model_dump() | {"dropout": dropout})
+    dropout = round(min(max(0.095 * math.log(pressure / 2.5), 0), 0.5), 2) if passes > 1.2 else 0
+    rates = {"dropout": dropout}
+    if network.input == "characters" and "dropout" not in choices.values:
+        # Filters have few weights to overfit with, and an untied softmax has many.
+        shares = {"input_dropout": 0.37, "word_dropout": 0.11, "output_dropout": 1.67}
+        rates |= {name: round(min(share * dropout, 0.6), 2) for name, share in shares.items()}
+    network = choices.settings(NetworkSettings, network.model_dump() | rates)
 
     rows = 2 ** round(math.log2(max(seen(network) ** 0.5 / 45, 4)))
     rows = min(rows, hardware.most_rows)

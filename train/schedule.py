@@ -67,7 +67,6 @@ class Schedule:
             decays = max(count - recipe.decay_after, 0) // (recipe.decay_steps or 1)
             return recipe.learning_rate * recipe.decay**decays
         falling = (1 - self.share_done()) / DECAYING_SHARE
-        falling += (1 - falling) * min(recipe.min_learning_rate / recipe.learning_rate, 1)
         return recipe.learning_rate * min((progress.step + 1) / WARM_UP_STEPS, 1, falling)
 
     def wants_average(self) -> bool:

@@ -111,8 +111,7 @@ class Network(nn.Module):
 
     def features(self, ids: Ids, state: Tensor) -> tuple[Tensor, Tensor]:
         """Read ids [T, B]; return what the softmax reads [T, B, width] and the next state."""
-        indices = Parcel.of(self.arrange(ids, ids, Room()), state.device).open()
-        return self._read(indices, state)[:2]
+        return self._read(Parcel.of(self.arrange(ids, ids, Room()), state.device).open(), state)
 
     def loss(self, ids: Ids, targets: Ids, state: Tensor) -> tuple[Tensor, Tensor]:
         """Return the summed loss of `targets` [T, B] after `ids` [T, B], and the next state."""
@@ -122,17 +121,10 @@ class Network(nn.Module):
 
     def forward(self, indices: Indices, state: Tensor) -> tuple[Tensor, Tensor]:
         """`loss`, for a batch that is arranged and on the device."""
-        features, state, outputs = self._read(indices, state)
-        loss = self.softmax(features.flatten(0, 1), indices)
-        if weight := self.settings.activation_penalty * self.training:
-            outputs = outputs.float()
-            squares = outputs.square().sum() + outputs.diff(dim=0).square().sum() / 2
-            penalty = squares * (weight / outputs.shape[2])
-            loss = loss + (penalty - penalty.detach())  # It counts in the gradient alone.
-        return loss, state
+        features, state = self._read(indices, state)
+        return self.softmax(features.flatten(0, 1), indices), state
 
-    def _read(self, indices: Indices, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the features, the next state, and the last layer's outputs."""
+    def _read(self, indices: Indices, state: Tensor) -> tuple[Tensor, Tensor]:
         rate, ids = self.settings.rate, indices["ids"]
         vectors = self.highway(self.encoder(indices) * self.input_scale)
         vectors = drop(vectors, rate("word") * self.training, (len(vectors), 1))
@@ -145,12 +137,11 @@ class Network(nn.Module):
         for index, layer in enumerate(self.layers):
             values = self._drop(values, rate("layer" if index else "input"))
             values, states[index] = layer(values, states[index])
-        outputs = values
         if self.projection:
-            values = self.projection(self._drop(values, self.settings.hidden_dropout))
+            values = self.projection(values)
         if self.ngrams:
             values = values + to_features
-        return self._drop(values, rate("output")), torch.cat(states, 1).detach(), outputs
+        return self._drop(values, rate("output")), torch.cat(states, 1).detach()
 
     def _drop(self, values: Tensor, rate: float) -> Tensor:
         shape = values.shape[1:] if self.settings.locked_dropout else None

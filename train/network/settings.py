@@ -37,8 +37,6 @@ class NetworkSettings(BaseModel):
     output_dropout: Rate | None = None
     weight_dropout: Rate | None = None
     word_dropout: Rate | None = None
-    hidden_dropout: Rate = 0.0
-    activation_penalty: Annotated[float, Field(ge=0)] = 0.0
     locked_dropout: bool = True
 
     init: Literal["auto", "xavier", "uniform", "normal"] = "auto"
