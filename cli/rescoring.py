@@ -55,6 +55,9 @@ def rescore(
     novelty_penalty: Annotated[
         float | None, Option(help="Subtracted for each run of tokens that training never saw.")
     ] = None,
+    homophone_bonus: Annotated[
+        float | None, Option(help="Favours a hypothesis that others in its list sound like.")
+    ] = None,
     hotwords: Annotated[
         Path | None, Option(metavar="FILE", help="Names or phrases to favour, one on each line.")
     ] = None,
@@ -110,6 +113,7 @@ def rescore(
         unknown_penalty=unknown_penalty,
         rarity_bonus=rarity_bonus,
         novelty_penalty=novelty_penalty,
+        homophone_bonus=homophone_bonus,
         hotwords=hotwords,
         hotword_bonus=hotword_bonus,
         carry=carry,

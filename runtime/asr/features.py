@@ -11,18 +11,19 @@ from ..chunks import chunks
 from ..model import LanguageModel
 from ..state import State
 from ..vocabulary import END, UNKNOWN
+from .homophones import Homophones
 from .hotwords import Hotwords
 from .nbest import Utterance
 from .seen import SeenRuns
 from .words import UNKNOWN_COST, split_words
 
 # The columns of the features, in the order of `Weights.vector`. Those of penalties are negated.
-SCORE, LOG_PROB, WORDS, UNKNOWN_TOKENS, HOTWORDS, RARITY, NEW_RUNS = range(7)
-Features = NDArray[np.float64]  # [hypotheses, 7]
+SCORE, LOG_PROB, WORDS, UNKNOWN_TOKENS, HOTWORDS, RARITY, NEW_RUNS, HOMOPHONES = range(8)
+Features = NDArray[np.float64]  # [hypotheses, 8]
 
 CHARACTERS_AT_ONCE = 200_000
 UTTERANCES_AT_ONCE = 1024
-_FILTERS: WeakKeyDictionary[LanguageModel, SeenRuns | None] = WeakKeyDictionary()
+_TABLES: WeakKeyDictionary[LanguageModel, tuple[SeenRuns | None, Homophones]] = WeakKeyDictionary()
 
 
 class Measured(NamedTuple):
@@ -41,7 +42,7 @@ def measure(
     What `carry` passes on is the recogniser's own choice, not ours. The features then do not
     depend on the weights, so tuning sees exactly what rescoring will, and batching still works.
     """
-    state, seen = lm.start(), _seen_runs(lm)
+    state = lm.start()
     for batch in chunks(utterances, _size, CHARACTERS_AT_ONCE, UTTERANCES_AT_ONCE):
         states: list[State] = []
         for utterance in batch:
@@ -51,13 +52,13 @@ def measure(
             if carry:
                 said = lm.encoder.encode(lm.tokenize(utterance.text(utterance.first_pass)))[0]
                 state = lm.scorer.read(state, [*said, END] if said else [])
-        yield _measure(lm, batch, states, hotwords, seen)
+        yield _measure(lm, batch, states, hotwords)
 
 
-def _seen_runs(lm: LanguageModel) -> SeenRuns | None:
-    if lm not in _FILTERS:
-        _FILTERS[lm] = SeenRuns.read(lm.file)
-    return _FILTERS[lm]
+def _tables(lm: LanguageModel) -> tuple[SeenRuns | None, Homophones]:
+    if lm not in _TABLES:
+        _TABLES[lm] = SeenRuns.read(lm.file), Homophones(lm.file)
+    return _TABLES[lm]
 
 
 def _size(utterance: Utterance) -> int:
@@ -65,14 +66,10 @@ def _size(utterance: Utterance) -> int:
 
 
 def _measure(
-    lm: LanguageModel,
-    batch: list[Utterance],
-    states: list[State],
-    hotwords: Hotwords,
-    seen: SeenRuns | None,
+    lm: LanguageModel, batch: list[Utterance], states: list[State], hotwords: Hotwords
 ) -> Measured:
     hypotheses = [hypothesis for utterance in batch for hypothesis in utterance.hypotheses]
-    features = np.zeros((len(hypotheses), NEW_RUNS + 1))
+    features = np.zeros((len(hypotheses), HOMOPHONES + 1))
     if not hypotheses:
         return Measured(batch, features, np.empty(0))
     texts = [hypothesis.text for hypothesis in hypotheses]
@@ -86,7 +83,10 @@ def _measure(
     nats, waived, found = np.array(list(map(hotwords.find, texts))).T if hotwords else (0, 0, 0)
     features[:, SCORE] = [hypothesis.score for hypothesis in hypotheses]
     features[:, LOG_PROB] = totals - UNKNOWN_COST * unknown + nats
-    features[:, WORDS] = [len(split_words(text)) for text in texts]
+    seen, homophones = _tables(lm)
+    lists = [[split_words(text) for text, _, _ in utterance.hypotheses] for utterance in batch]
+    features[:, WORDS] = [len(words) for own in lists for words in own]
+    features[:, HOMOPHONES] = np.log([count for own in lists for count in homophones.count(own)])
     features[:, UNKNOWN_TOKENS] = waived - unknown
     features[:, HOTWORDS] = found
     features[:, RARITY] = np.add.reduceat(_rarities(ids, len(lm.vocabulary)), starts)

@@ -1,6 +1,7 @@
 """`Rescorer`: reranking N-best lists with a language model."""
 
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import fields
 from typing import NamedTuple
 
 from ..model import LanguageModel
@@ -10,7 +11,7 @@ from .nbest import Hypothesis, Utterance
 from .tuning import tune
 from .weights import Weights
 
-TUNED = ("lm_weight", "length_bonus", "unknown_penalty", "rarity_bonus", "novelty_penalty")
+TUNED = tuple(field.name for field in fields(Weights) if field.name != "hotword_bonus")
 
 
 class Ranking(NamedTuple):

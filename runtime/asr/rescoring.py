@@ -34,6 +34,7 @@ def rescore(
     unknown_penalty: float | None = None,
     rarity_bonus: float | None = None,
     novelty_penalty: float | None = None,
+    homophone_bonus: float | None = None,
     hotwords: File | None = None,
     hotword_bonus: float | None = None,
     carry: bool = False,
@@ -73,6 +74,7 @@ def rescore(
         "unknown_penalty": unknown_penalty,
         "rarity_bonus": rarity_bonus,
         "novelty_penalty": novelty_penalty,
+        "homophone_bonus": homophone_bonus,
         "hotword_bonus": hotword_bonus,
     }
     given = {name: value for name, value in options.items() if value is not None}

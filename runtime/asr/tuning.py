@@ -46,7 +46,7 @@ def tune(batches: Iterable[Measured], start: Weights, free: Collection[str]) -> 
 
 
 class _Risk:
-    """The expected errors of a weight vector [7]. It does not depend on any feature's scale."""
+    """The expected errors of a weight vector [8]. It does not depend on any feature's scale."""
 
     def __init__(self, features: list[Features], errors: list[NDArray[np.int64]]) -> None:
         self._sizes = np.array([len(rows) for rows in features])

@@ -27,6 +27,7 @@ class Weights:
         hotword_bonus: Added for each hotword.
         rarity_bonus: Multiplies how rare the tokens are, in nats.
         novelty_penalty: Subtracted for each run of two or three tokens that training never saw.
+        homophone_bonus: Multiplies the logarithm of how many in the list sound the same.
     """
 
     lm_weight: float
@@ -35,6 +36,7 @@ class Weights:
     hotword_bonus: float = 2.0
     rarity_bonus: float = 0.0
     novelty_penalty: float = 0.0
+    homophone_bonus: float = 0.0
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -67,5 +69,5 @@ class Weights:
         return json.dumps(vars(self), indent=2)
 
     def vector(self) -> NDArray[np.float64]:
-        """Return [7]: the weight of each column of the features, the recogniser's score first."""
+        """Return [8]: the weight of each column of the features, the recogniser's score first."""
         return np.array([1.0, *astuple(self)])
