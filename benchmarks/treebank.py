@@ -16,6 +16,16 @@ from .speed import WORK
 from .stock import Stock, stock_ways
 from .targets import Target, at_least, at_most
 
+# Chosen on the validation text.
+LARGE = {
+    "epochs": 130,
+    "batch_size": 128,
+    "segment_windows": 16,
+    "band_divisors": [1],
+    "dropout": 0.48,
+    "weight_decay": 0.35,
+}
+
 
 def on_the_cpu(ptb: Path, folder: Path, minutes: float) -> Iterator[Target]:
     """Train with the default settings, and compare the result with a stock 2×650 model."""
@@ -32,7 +42,7 @@ def on_the_cpu(ptb: Path, folder: Path, minutes: float) -> Iterator[Target]:
 
 def on_a_gpu(ptb: Path, folder: Path) -> Iterator[Target]:
     """Train the `large` preset."""
-    lm, _ = _trained(ptb, folder / "gpu", "cuda", "large", {})
+    lm, _ = _trained(ptb, folder / "gpu", "cuda", "large", LARGE)
     yield at_most("Penn Treebank, `large` on a GPU", 59.6, _perplexity(lm, ptb), "")
 
 

@@ -13,6 +13,7 @@ from lmtool.runtime.model_file import (
     DIGEST_LENGTH,
     FORMAT_VERSION,
     MAX_FILE_BYTES,
+    MAX_SECTION_BYTES,
     OWN_BYTES,
     TRAILER_FIELDS,
     Header,
@@ -66,8 +67,12 @@ def _append(data: bytearray, name: str, value: object) -> list[int]:
         text = base64.b64encode(value).decode()
     else:
         text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    if (length := len(text.encode())) > MAX_SECTION_BYTES:
+        raise RunError(
+            f"The model's {name} section would be over {MAX_SECTION_BYTES >> 20} MB, which no "
+            "model file may hold. Train with a smaller vocabulary."
+        )
     data += _entry(name, text)
-    length = len(text.encode())
     return [len(data) - length, length]
 
 

@@ -3,17 +3,17 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import islice
 from os import PathLike
 from pathlib import Path
 
+from .chunks import chunks
 from .errors import InputError
 from .model import LanguageModel
 from .text.sentences import is_prepared, read_sentences
 from .text.settings import ReadingSettings
 from .vocabulary import END
 
-SENTENCES_AT_ONCE = 2048
+SENTENCES_AT_ONCE, CHARACTERS_AT_ONCE = 2048, 1 << 19
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def evaluate(
     state = scorer.start
     total = unknown_total = 0.0
     tokens = oov = sentences = characters = 0
-    while chunk := list(islice(texts, SENTENCES_AT_ONCE)):
+    for chunk in chunks(texts, len, CHARACTERS_AT_ONCE, SENTENCES_AT_ONCE):
         sequences = [[*encoder.encode(words)[0], END] for words in map(split, chunk) if words]
         flat = [token for sequence in sequences for token in sequence]
         unknown = [place for place, token in enumerate(flat) if encoder.is_unknown(token)]

@@ -1,6 +1,7 @@
 """`LanguageModel`: the runtime's public face, which turns text into calls on a scorer."""
 
 import operator
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -12,6 +13,7 @@ from typing import NamedTuple, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .chunks import chunks
 from .encoder import Encoder
 from .engines import open_engine
 from .errors import InputError, ModelError
@@ -25,8 +27,8 @@ from .text.tokenizer import Tokenizer
 from .text.writer import Script
 from .vocabulary import END, Vocabulary
 
-# How many texts `score_batch` holds as tokens at once.
-TEXTS_AT_ONCE = 8192
+# How much `score_batch` holds as tokens at once.
+TEXTS_AT_ONCE, CHARACTERS_AT_ONCE = 8192, 1 << 21
 
 
 class TokenScore(NamedTuple):
@@ -88,9 +90,8 @@ class LanguageModel:
         """Return the `score` of each text. Shared beginnings are computed once."""
         if isinstance(texts, str):
             raise InputError("score_batch takes a list of texts. For one text, call score.")
-        state, texts = self.start(context), iter(texts)
-        scores = [np.empty(0)]
-        while chunk := list(islice(texts, TEXTS_AT_ONCE)):
+        state, scores = self.start(context), [np.empty(0)]
+        for chunk in chunks(texts, operator.length_hint, CHARACTERS_AT_ONCE, TEXTS_AT_ONCE):
             scores.append(self.score_after([state] * len(chunk), chunk, eos=eos))
         return np.concatenate(scores)
 
@@ -244,7 +245,7 @@ class LanguageModel:
                 raise InputError(f"{name} must be {least} or more, not {value}.")
         state = self.scorer.values([self.start(prompt)])
         steps = self.scorer.engine.sample(state, count, sampling, np.random.default_rng(seed))
-        return islice(steps, max_tokens)
+        return islice(steps, min(max_tokens, sys.maxsize))
 
 
 def _check_lengths(

@@ -27,6 +27,7 @@ MAX_SECTION_BYTES = 256 << 20
 # Every file begins with ONNX's IR version, 8, and its producer's name.
 PRODUCER = "lmtool"
 OPENING = b"\x08\x08\x12\x06" + PRODUCER.encode()
+FOREIGN_BYTES = 64 << 20
 # The mark, the format version, the header's offset and length, and the SHA-256 of all before it.
 TRAILER_FIELDS = b"LMTOOL/%04d/%010d/%010d/"
 TRAILER = re.compile(rb"LMTOOL/(\d{4})/(\d{10})/(\d{10})/([0-9a-f]{64})")
@@ -82,7 +83,11 @@ class ModelFile:
             raise ModelError(f"There is no model file {path}. `lmtool export` makes one.")
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ModelError(f"{path} is over 2 GB, so it is not an lmtool model.")
-        return cls(path.read_bytes(), str(path))
+        with path.open("rb", buffering=0) as file:
+            is_ours = file.read(len(OPENING)) == OPENING
+            file.seek(0)
+            # Of another kind of file, a little is enough to say what is wrong.
+            return cls(file.read(-1 if is_ours else FOREIGN_BYTES), str(path))
 
     @contextmanager
     def interpreting(self) -> Iterator[None]:

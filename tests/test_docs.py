@@ -135,6 +135,7 @@ def test_slow_commands_name_real_options_and_scripts(page):
             name, *arguments = takewhile("<".__ne__, words)
             assert get_command(app).commands[name].make_context(name, arguments).params
         elif program == "python" and "benchmarks" in "".join(words[:2]):
-            name = words[1].replace(".", "/") + ".py" if words[0] == "-m" else words[0]
-            source = (ROOT / name).read_text("utf-8")
+            path = ROOT / (words[1].replace(".", "/") if words[0] == "-m" else words[0])
+            path = path / "__main__.py" if path.is_dir() else path.with_suffix(".py")
+            source = path.read_text("utf-8")
             assert [word for word in words if word[:2] == "--" and word not in source] == []

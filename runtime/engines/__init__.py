@@ -7,8 +7,9 @@ from ..errors import DeviceError, InputError
 from ..model_file import Header, ModelFile
 from .interface import Engine
 
-# An estimate, not a measurement: from this size, a GPU should win even one token at a time.
-AUTO_CUDA_WEIGHTS = 10_000_000
+# From this size a GPU wins even one token at a time, with a margin for a faster CPU than the one
+# in docs/cuda.md.
+AUTO_CUDA_WEIGHTS = 4_000_000
 
 
 def open_engine(file: ModelFile, device: str) -> Engine:

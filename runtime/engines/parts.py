@@ -37,11 +37,25 @@ class Parts(dict[str, Run]):
                 graph, options, ["CPUExecutionProvider"], enable_fallback=False
             )
         except Exception as error:  # ONNX Runtime's errors share no other base.
+            _check_memory(error)
             raise ModelError(f"ONNX Runtime cannot load {self._file.name}: {error}") from error
         # The wrapper takes the same arguments, and a twentieth of a step's time to check them.
         inner = getattr(session, "_sess", session).run
         outputs, settings = [port.name for port in session.get_outputs()], onnxruntime.RunOptions()
-        return self.setdefault(name, lambda feed: inner(outputs, feed, settings))
+
+        def run(feed: dict[str, NDArray[Any]]) -> list[Floats]:
+            try:
+                return inner(outputs, feed, settings)  # type: ignore[no-any-return]
+            except Exception as error:
+                _check_memory(error)
+                raise
+
+        return self.setdefault(name, run)
+
+
+def _check_memory(error: Exception) -> None:
+    if "bad_alloc" in str(error):
+        raise MemoryError from error
 
 
 def blocks(first: int, end: int, size: int) -> Iterator[slice]:

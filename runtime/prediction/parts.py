@@ -11,10 +11,10 @@ import numpy as np
 from ..engines.interface import Ids
 from ..text.characters import MARKER, han_runs, has_han
 from ..text.settings import TextSettings
+from ..text.words import CLITIC
 from ..vocabulary import FIRST_WORD, Vocabulary
 from .typed import is_letter
 
-_CLITIC = re.compile(r"(?i)'(?:s|t|d|m|re|ve|ll)|n't")
 # What is left of "don't" when contractions are split.
 _NEGATED = re.compile(
     "(?i)(?:do|does|did|is|are|was|were|has|have|had|[cw]ould|should|must|might|need|ought|ai|sha)n"
@@ -103,7 +103,7 @@ class Parts:
             if not all(is_letter(c) or c == "'" for c in text) or token.startswith(MARKER + "'"):
                 return Role.OTHER
             return Role.ENDING if text == token else Role.FIRST_PIECE
-        if "'" in text and _CLITIC.fullmatch(text):
+        if "'" in text and CLITIC.fullmatch(text):
             return Role.ENDING
         if self._splits_negation and text[-1] in "nN" and _NEGATED.fullmatch(text):
             return Role.STEM

@@ -6,9 +6,10 @@ from typing import Any, Self
 
 from ..errors import InputError
 from .characters import HAN, compiled, fold_apostrophes, fold_width, has_han
-from .chinese import LongestMatch, convert_script, load_jieba
 from .numbers import spell_numbers
 from .pieces import PieceSplitter, Subwords
+from .scripts import convert_script
+from .segmentation import LongestMatch, load_jieba
 from .settings import TextSettings
 from .words import WordSplitter
 

@@ -6,7 +6,9 @@ from functools import cache
 
 from .characters import HAN, compiled
 
-_CLITIC = "(?i:s|t|d|m|re|ve|ll)"
+_ENDINGS = "(?i:s|t|d|m|re|ve|ll)"
+# A token that is written onto the word before it. Some corpora that come tokenised have "n't".
+CLITIC = re.compile(f"'{_ENDINGS}|(?i:n't)")
 _ASCII_PUNCTUATION = r"!-/:-@\[-`{-~"
 # Text of only these and ASCII needs no Unicode properties, so the faster `re` can split it.
 _COMMON_PUNCTUATION = "\u2010-\u2027\u3001-\u3003\u3008-\u3011"
@@ -40,7 +42,7 @@ def _finder(
         letter, dropped = rf"[[\p{{L}}\p{{N}}\p{{M}}\u200c\u200d]--[{HAN}]]", r"\p{P}"
     else:
         letter, dropped = "[0-9A-Za-z]", _COMMON_PUNCTUATION
-    clitic = f"{_CLITIC}(?!{letter})"
+    clitic = f"{_ENDINGS}(?!{letter})"
     apostrophe = "'" if contractions else f"'(?!{clitic})"
     in_number = r"(?<=[0-9])(?:\.(?=[0-9])|,(?=[0-9]{3}(?![0-9])))"
     choices = [

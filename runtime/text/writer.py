@@ -11,11 +11,11 @@ from ..engines.interface import Ids
 from ..vocabulary import FIRST_WORD, UNKNOWN, UNKNOWN_TOKEN, Vocabulary
 from .characters import MARKER, is_wide
 from .settings import TextSettings
+from .words import CLITIC
 
 _JOINS_BOTH = "-–—/_@\\"
 _JOINS_LEFT = ".,;:!?%…)]}»।" + _JOINS_BOTH
 _JOINS_RIGHT = "([{«$£€¥#¿¡" + _JOINS_BOTH
-_CLITIC = re.compile(r"(?i)'(?:s|t|d|m|re|ve|ll)|n't")
 _PLURAL = re.compile(r"(?i)\w{3}s\Z")
 _SENTENCE_START = re.compile(r"(?:^|\n|(?<!\.\.)[.!?]\s)[\s\"'“‘(\[_]*\Z")
 _LETTER = re.compile(r"[^\W_]")
@@ -144,4 +144,4 @@ def _joins_right(text: str, quotes: frozenset[str]) -> bool:
 def _joins_left(text: str, quotes: frozenset[str]) -> bool:
     if text in _QUOTES:
         return text not in quotes
-    return not text.strip(_JOINS_LEFT + "”") or _CLITIC.fullmatch(text) is not None
+    return not text.strip(_JOINS_LEFT + "”") or CLITIC.fullmatch(text) is not None

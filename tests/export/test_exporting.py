@@ -72,3 +72,10 @@ def test_assets_hold_what_the_metadata_does(workshop, tmp_path):
     assert len(known) > 3
     for vector in known:
         assert sum(vector["log_probs"]) == pytest.approx(lm.score(vector["text"]), abs=1e-4)
+
+
+def test_a_section_that_the_runtime_would_refuse_is_not_written(workshop, tmp_path, monkeypatch):
+    monkeypatch.setattr("lmtool.export.container.MAX_SECTION_BYTES", 100)
+    with pytest.raises(LmtoolError, match="section would be over"):
+        export(tmp_path / "model.onnx", run=workshop.run())
+    assert not list(tmp_path.iterdir())

@@ -54,7 +54,7 @@ def build(corpus, precision, choices):
 @torch.no_grad()
 def errors(network, file, corpus, rows, steps):
     """Return how far the plain graph, and the parts, are from PyTorch in each log-probability."""
-    ids = np.array(corpus.train[: rows * steps], np.int64).reshape(rows, steps).T.copy()
+    ids = np.resize(corpus.train, (rows, steps)).astype(np.int64).T.copy()
     features, _ = network.features(ids, network.zero_state(rows))
     expected = network.softmax.log_probs(features.flatten(0, 1)).view(steps, rows, -1).numpy()
     session = onnxruntime.InferenceSession(file.data, session_options())

@@ -63,3 +63,7 @@ def test_skipping_bands_finds_the_true_top(lm, context, count):
 def test_a_bad_option_is_refused_before_anything_is_read(lm, options):
     with pytest.raises(LmtoolError, match=next(iter(options))):
         lm.generate(**options)
+
+
+def test_any_number_of_tokens_may_be_allowed(lm):
+    assert "".join(lm.generate(max_tokens=10**20, seed=1)) == "".join(lm.generate(seed=1))

@@ -101,3 +101,9 @@ def test_only_frequent_runs_have_an_ngram_vector():
     assert vector(9, 6, 7).equal(vector(8, 6, 7))
     assert not vector(9, 6, 7).equal(vector(9, 9, 8))
     assert not vector(9, 6, 7).equal(vector(5, 6, 7))
+
+
+def test_character_filters_start_centred():
+    encoder = network(input="characters", tied=False).encoder
+    vectors = encoder(Parcel.of(encoder.arrange(np.arange(100), Room())[0], CPU).open())
+    assert vectors.mean().abs() < 0.05 < vectors.std(0).mean()

@@ -116,3 +116,15 @@ def test_chinese_characters_get_full_width_bands_and_ngram_vectors():
     assert network.ngrams > 0
     assert {width for _, width in network.band_shapes(7000, 256)} == {256}
     assert plan(10**7).network.ngrams == 0
+
+
+def test_character_inputs_get_their_own_dropout_unless_one_is_given():
+    chosen, given = (
+        plan(10**6, input="characters", **own).network for own in ({}, {"dropout": 0.2})
+    )
+    assert 0 < chosen.rate("input") < chosen.dropout < chosen.rate("output")
+    assert given.rate("input") == given.rate("output") == 0.2
+
+
+def test_a_large_corpus_still_gets_weight_decay():
+    assert plan(10**8, 100_000).recipe.weight_decay == 0.12

@@ -156,3 +156,8 @@ def test_a_damaged_or_newer_run_is_named(trained, name):
     (run / "run.json").write_text('{"format_version": 2}')
     with pytest.raises(LmtoolError, match="version 2, newer"):
         RunFolder(run).best_network()
+
+
+def test_resuming_and_fine_tuning_at_once_is_refused(workshop):
+    with pytest.raises(LmtoolError, match="--from begins a new run"):
+        train(run=workshop.run(), resume=True, from_run=workshop.run())

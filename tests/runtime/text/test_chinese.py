@@ -1,6 +1,6 @@
 import time
 
-from lmtool.runtime.text.chinese import LongestMatch
+from lmtool.runtime.text.segmentation import LongestMatch
 from lmtool.runtime.text.settings import TextSettings
 from lmtool.runtime.text.tokenizer import Tokenizer
 

@@ -69,4 +69,4 @@ def test_streams_side_by_side_are_written_as_each_is_alone():
     settings, vocabulary = TextSettings(), Vocabulary(tokens, {}, capitalized=True)
     steps = np.random.default_rng(0).integers(END, len(vocabulary), size=(12, 50))
     alone = ["".join(map(Writer(settings, vocabulary, "So").write, s)) for s in steps.T.tolist()]
-    assert Script(settings, vocabulary).write_streams("So", 50, steps.tolist()) == alone
+    assert Script(settings, vocabulary).write_streams("So", 50, steps) == alone
