@@ -27,6 +27,11 @@ def interrupt_at(step):
     return lambda status: next(steps) == step and signal.raise_signal(signal.SIGINT)
 
 
+def interrupt_while_averaging(status):
+    if status.share_done > 0.9:
+        signal.raise_signal(signal.SIGINT)
+
+
 def command(settings):
     return [f"--set={key}={value}" for key, value in settings.items()]
 
@@ -39,6 +44,8 @@ def test_ctrl_c_saves_and_resuming_reaches_the_same_weights(workshop, tmp_path, 
         train(workshop.corpus(), run=tmp_path / "run", watch=interrupt_at(10), **options)
     with pytest.raises(KeyboardInterrupt):
         train(run=tmp_path / "run", resume=True, watch=interrupt_at(45), device="cpu")
+    with pytest.raises(KeyboardInterrupt):
+        train(run=tmp_path / "run", resume=True, watch=interrupt_while_averaging, device="cpu")
     resumed = train(workshop.corpus(), run=tmp_path / "run", resume=True, **options)
     assert weights(resumed.run).equal(weights(whole.run))
     assert resumed.test_perplexity == whole.test_perplexity
