@@ -6,7 +6,7 @@ from itertools import repeat
 import numpy as np
 from numpy.typing import NDArray
 
-from .engines.interface import Engine, Floats, Ids, walk
+from .engines.interface import Engine, Floats, Ids
 from .errors import InputError
 from .model_file import ModelFile
 from .prefix_tree import PrefixTree
@@ -121,7 +121,7 @@ class Scorer:
                 self._check(state)
 
     def _walk(self, state: State, tokens: Sequence[Token], targets: Ids) -> tuple[Floats, State]:
-        scores, values = walk(self.engine, state._before, [state._token, *tokens[:-1]], targets)
+        scores, values = self.engine.walk(state._before, [state._token, *tokens[:-1]], targets)
         return scores, State(self._digest, values, tokens[-1])
 
     def _value(self, state: State) -> Floats:

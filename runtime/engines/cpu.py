@@ -52,7 +52,6 @@ class CpuEngine:
     def walk(
         self, state: Floats, tokens: Sequence[int | str], targets: Ids
     ) -> tuple[Floats, Floats]:
-        """See `walk` in `interface`."""
         if not self._has_walk:
             return walk_by_trace(self, state, tokens, targets)
         unseen: dict[str, int] = {}

@@ -32,6 +32,14 @@ class Engine(Protocol):
     def trace(self, state: Floats, tokens: Sequence[int | str]) -> Floats:
         """Feed tokens in turn to a state [1, S], and return the state after each, as [T, S]."""
 
+    def walk(
+        self, state: Floats, tokens: Sequence[int | str], targets: Ids
+    ) -> tuple[Floats, Floats]:
+        """Feed tokens in turn to a state [1, S]; return each target's score, and the last state.
+
+        `targets` has an id for each token, or none.
+        """
+
     def advance(self, states: Floats, tokens: Ids, unseen: Sequence[str] = ()) -> Floats:
         """Feed tokens [B] to states [B, S]."""
 
@@ -58,21 +66,10 @@ class Engine(Protocol):
         """
 
 
-def walk(
-    engine: Engine, state: Floats, tokens: Sequence[int | str], targets: Ids
-) -> tuple[Floats, Floats]:
-    """Feed tokens in turn to a state [1, S]; return each target's score, and the last state.
-
-    `targets` has an id for each token, or none. An engine may do this faster by its own `walk`.
-    """
-    own = getattr(type(engine), "walk", walk_by_trace)
-    return own(engine, state, tokens, targets)
-
-
 def walk_by_trace(
     engine: Engine, state: Floats, tokens: Sequence[int | str], targets: Ids
 ) -> tuple[Floats, Floats]:
-    """`walk`, by the methods that every engine has."""
+    """`Engine.walk`, by `trace` and `score`."""
     states, scores = engine.trace(state, tokens), np.empty(0, np.float32)
     if len(targets):
         scores = engine.score(states, np.arange(len(targets)), targets)

@@ -14,7 +14,7 @@ from ...prefix_tree import PrefixTree
 from ...sampling import Sampling
 from ...sequences import number_unseen
 from ...vocabulary import END, UNKNOWN
-from ..interface import Floats, Ids
+from ..interface import Floats, Ids, walk_by_trace
 from .device import Buffer, Device
 from .programs import ALL_BANDS, Plan
 from .replays import PICK_BUCKETS, ROW_BUCKETS, Arrays, Replays, power_of_four
@@ -94,6 +94,11 @@ class CudaEngine:
                 replay.run()
                 _take(states[steps], replay.arrays["after"].reshape(STEPS_AT_ONCE, -1))
         return states
+
+    def walk(
+        self, state: Floats, tokens: Sequence[int | str], targets: Ids
+    ) -> tuple[Floats, Floats]:
+        return walk_by_trace(self, state, tokens, targets)
 
     def advance(self, states: Floats, tokens: Ids, unseen: Sequence[str] = ()) -> Floats:
         after, plan = np.empty_like(states), Plan(feeds=1, keeps="host")
