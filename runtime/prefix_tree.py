@@ -28,7 +28,7 @@ class PrefixTree:
     def __init__(self, sequences: Sequences | Sequence[Sequence[int]]) -> None:
         given = sequences if isinstance(sequences, Sequences) else Sequences.of(sequences)
         self._order, ids = _sorted(given)
-        lengths = given.lengths[self._order]
+        self._lengths = lengths = given.lengths[self._order]
         self._starts = lengths.cumsum() - lengths
         places = np.arange(len(ids))
         depths = places - self._starts.repeat(lengths)
@@ -68,6 +68,19 @@ class PrefixTree:
         self.sources[inner] = (
             self.nodes[parents[inner] - self._roots] - levels[node_depths[inner] - 1]
         )
+
+    def paths(self, depth: int, steps: int) -> NDArray[np.int64]:
+        """Return rows [paths, steps] that between them hold each node of `steps` depths.
+
+        A row follows a sequence down from `depth`. Past its end, it holds the number of nodes.
+        """
+        going = self._lengths > depth + 1
+        lasts, depths = self._lengths[going, None] - 1, np.arange(depth + 1, depth + 1 + steps)
+        places = self._starts[going, None] + np.minimum(depths, lasts)
+        nodes = self.nodes[self._prefixes[places] - self._roots]
+        new = np.ones(len(nodes), np.bool_)
+        np.not_equal(nodes[1:, -1], nodes[:-1, -1], out=new[1:])
+        return np.where(depths <= lasts, nodes, self.levels[-1])[new]
 
     def totals(self, scores: NDArray[np.floating]) -> NDArray[np.float64]:
         """Sum the edges' scores along each sequence, in the order that the sequences came."""

@@ -6,7 +6,7 @@ from itertools import repeat
 import numpy as np
 from numpy.typing import NDArray
 
-from .engines.interface import Engine, Floats, Ids
+from .engines.interface import Engine, Floats, Ids, apart
 from .errors import InputError
 from .model_file import ModelFile
 from .prefix_tree import PrefixTree
@@ -92,7 +92,15 @@ class Scorer:
     ) -> tuple[Floats, list[State]]:
         """`step` for one or more states. A state that is named twice is computed once."""
         distinct, rows = _distinct(states)
-        log_probs = self.engine.score(self.values(distinct), rows, self._targets(tokens))
+        self._check_all(distinct)
+        targets, before = self._targets(tokens), [s._before for s in distinct if s._after is None]
+        if len(before) == len(distinct):
+            unseen: dict[str, int] = {}
+            fed = self._fed(distinct, unseen)
+            log_probs, after = self.engine.step_batch(before, fed, rows, targets, list(unseen))
+            _settle(distinct, after)
+        else:
+            log_probs = self.engine.score(self.values(distinct), rows, targets)
         values = [state._after for state in states]
         return log_probs, list(map(State, repeat(self._digest), values, tokens))  # type: ignore[arg-type]
 
@@ -128,21 +136,22 @@ class Scorer:
         """Return the state's own array, by which an engine knows it again."""
         if state._after is None:
             unseen: dict[str, int] = {}
-            token = np.array(self._number([state._token], unseen), np.int64)
+            token = self._fed([state], unseen)
             state._after = self.engine.advance(state._before, token, list(unseen))
         return state._after
 
     def _advance(self, pending: Sequence[State]) -> Floats:
         unseen: dict[str, int] = {}
         after = self.engine.advance(*self._recipes(pending, unseen), list(unseen))
-        for state, values in zip(pending, after[:, None], strict=True):
-            state._after = values.copy()  # A view would keep the whole batch alive.
+        _settle(pending, apart(after))
         return after
 
     def _recipes(self, states: Sequence[State], unseen: dict[str, int]) -> tuple[Floats, Ids]:
         """Return the values [B, S] and the ids [B] that, fed to them, make `states`."""
-        tokens = self._number([state._token for state in states], unseen)
-        return np.concatenate([state._before for state in states]), np.array(tokens, np.int64)
+        return np.concatenate([state._before for state in states]), self._fed(states, unseen)
+
+    def _fed(self, states: Sequence[State], unseen: dict[str, int]) -> Ids:
+        return np.array(self._number([state._token for state in states], unseen), np.int64)
 
     def _number(self, tokens: Sequence[Token], unseen: dict[str, int]) -> Sequence[int]:
         return number_unseen(tokens, self._size, unseen) if self.spells else tokens  # type: ignore[return-value]
@@ -207,6 +216,11 @@ class Scorer:
         yield scores
         if count == 2:
             yield scores * ((targets == UNKNOWN) | (targets >= self._size))
+
+
+def _settle(states: Sequence[State], values: Sequence[Floats]) -> None:
+    for state, own in zip(states, values, strict=True):
+        state._after = own
 
 
 def _distinct(states: Sequence[State]) -> tuple[Sequence[State], Ids]:

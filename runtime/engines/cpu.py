@@ -13,7 +13,7 @@ from ..sampling import Sampling
 from ..sequences import number_unseen
 from ..vocabulary import END, UNKNOWN
 from .input_vectors import InputVectors
-from .interface import Floats, Ids, walk_by_trace
+from .interface import Floats, Ids, apart, walk_by_trace
 from .parts import Parts, blocks
 from .softmax import Outputs, Softmax
 
@@ -32,6 +32,7 @@ class CpuEngine:
         self._parts = Parts(file)
         self._vectors = InputVectors(file, self._parts)
         self._softmax = Softmax(file.header, self._parts)
+        self._block_rows = min(BLOCK_ROWS, self._softmax.block_rows[0])
         self._size = file.header.bands[-1]
         self._reads_token = file.header.ngrams > 0
         self._spells = file.header.alphabet is not None
@@ -77,6 +78,17 @@ class CpuEngine:
             (after[rows],) = run(feed(rows, states[rows]))
         return after
 
+    def step_batch(
+        self, states: list[Floats], tokens: Ids, rows: Ids, targets: Ids, unseen: Sequence[str] = ()
+    ) -> tuple[Floats, list[Floats]]:
+        if len(states) > self._block_rows:
+            after = self.advance(np.concatenate(states), tokens, unseen)
+            return self.score(after, rows, targets), apart(after)
+        feed = self._feeder(tokens, unseen)(slice(0, len(states)), np.concatenate(states))
+        (after, head), softmax = self._parts["step"](feed), self._softmax
+        scores, features = head[rows, softmax.head_columns(targets)], after[:, softmax.features]
+        return softmax.add_later_bands(scores, features, rows, targets), apart(after)
+
     def score(self, states: Floats, rows: Ids, targets: Ids) -> Floats:
         return self._softmax.score(states, rows, targets)
 
@@ -100,10 +112,9 @@ class CpuEngine:
         columns = softmax.head_columns(targets)
         scores = np.empty(len(targets), np.float32)
         features = np.empty((len(ids), softmax.features.stop - softmax.features.start), np.float32)
-        block_rows = min(BLOCK_ROWS, softmax.block_rows[0])
         for first, end in pairwise(tree.levels):
             level = []
-            for nodes in blocks(first, end, block_rows):
+            for nodes in blocks(first, end, self._block_rows):
                 after, head = run(feed(nodes, states.take(tree.sources[nodes], 0)))
                 edges = slice(tree.edges[nodes.start], tree.edges[nodes.stop])
                 scores[edges] = head[tree.nodes[edges] - nodes.start, columns[edges]]

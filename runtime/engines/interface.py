@@ -43,6 +43,11 @@ class Engine(Protocol):
     def advance(self, states: Floats, tokens: Ids, unseen: Sequence[str] = ()) -> Floats:
         """Feed tokens [B] to states [B, S]."""
 
+    def step_batch(
+        self, states: list[Floats], tokens: Ids, rows: Ids, targets: Ids, unseen: Sequence[str] = ()
+    ) -> tuple[Floats, list[Floats]]:
+        """`advance`, then `score`, for states that lie `apart`. `rows` names each at least once."""
+
     def score(self, states: Floats, rows: Ids, targets: Ids) -> Floats:
         """Return ln P(targets[i] | states[rows[i]]), as [N]."""
 
@@ -64,6 +69,11 @@ class Engine(Protocol):
 
         A stream that has ended keeps yielding `</s>`. Each step draws `random.random(count)`.
         """
+
+
+def apart(states: Floats) -> list[Floats]:
+    """Return each row as a state [1, S] of its own. A view would keep the whole batch alive."""
+    return list(map(np.ndarray.copy, states[:, None]))
 
 
 def walk_by_trace(

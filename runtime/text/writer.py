@@ -23,6 +23,7 @@ _FROM_LAST_WORD = re.compile(r"\w{0,3}[^\W_][\W_]*\Z")
 _QUOTES = '"', "'", "_"
 _REMEMBERED = 16  # characters; enough for every rule here
 _REMEMBERED_MOVES = 1 << 14
+_FEW_STREAMS = 128  # Up to so many, grouping their moves costs more than it saves.
 
 
 class Place(NamedTuple):
@@ -44,17 +45,14 @@ class Script:
 
     def writer(self, before: str = "") -> Callable[[int], str]:
         """Return a function from each id in turn to its text, after a space if one belongs."""
-        place = self._begin(before)
-
-        def write(token_id: int) -> str:
-            nonlocal place
-            piece, place = self._move(place, token_id)
-            return piece
-
-        return write
+        return self._writer(self._begin(before))
 
     def write_streams(self, before: str, count: int, steps: Iterable[Ids]) -> list[str]:
         """Return the texts of `count` streams, given the next id of each at every step."""
+        if count <= _FEW_STREAMS:
+            streams = np.array(list(steps), np.int64).reshape(-1, count).T.tolist()
+            begin = self._begin(before)
+            return ["".join(map(self._writer(begin), ids)) for ids in streams]
         places, size = [self._begin(before)], len(self._vocabulary)
         at, columns = np.zeros(count, np.int64), [np.full(count, "", object)]
         for ids in steps:
@@ -66,6 +64,14 @@ class Script:
             places = list(numbers)
             columns.append(np.array([piece for piece, _ in moves], object)[inverse])
         return list(map("".join, np.stack(columns, 1).tolist()))
+
+    def _writer(self, place: Place) -> Callable[[int], str]:
+        def write(token_id: int) -> str:
+            nonlocal place
+            piece, place = self._move(place, token_id)
+            return piece
+
+        return write
 
     def _begin(self, before: str) -> Place:
         line, last = before.rpartition("\n")[2], before[-1:]

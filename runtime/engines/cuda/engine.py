@@ -4,7 +4,8 @@ import threading
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from itertools import count as count_up
+from itertools import cycle
+from typing import Literal
 
 import numpy as np
 
@@ -14,19 +15,20 @@ from ...prefix_tree import PrefixTree
 from ...sampling import Sampling
 from ...sequences import number_unseen
 from ...vocabulary import END, UNKNOWN
-from ..interface import Floats, Ids, walk_by_trace
+from ..interface import Floats, Ids, apart, walk_by_trace
+from .batches import NARROW, batches, picks, steps_for, tree_steps
 from .device import Buffer, Device
 from .programs import ALL_BANDS, Plan
-from .replays import PICK_BUCKETS, ROW_BUCKETS, Arrays, Replays, power_of_four
+from .replays import Inputs, Replays, power_of_four
 
-# The most values in a batch's widest array, and bytes in a tree's pool of states.
-BATCH_VALUES, POOL_BYTES = 1 << 25, 1 << 30
+# The most bytes in a tree's pool of states.
+POOL_BYTES = 1 << 30
 # Every pool has its own captures, so small trees share one.
 SMALLEST_TREE_POOL = 4096
-# Up to so many states, one replay of every band is cheaper than a replay for each band needed.
-FEW_STATES = 256
-# A replay costs as much as a small step, so steps of up to so many rows go several to a replay.
-NARROW, STEPS_AT_ONCE = 256, 8
+# While streams rank up to so many values a step, a replay draws several tokens. Those past a
+# stream's end are wasted.
+FEW_RANKED, DRAWS_AT_ONCE = 1 << 22, 4
+BEAM_STEP = Plan(feeds=1, keeps="host", picks=(ALL_BANDS,))
 
 
 class CudaEngine:
@@ -81,18 +83,18 @@ class CudaEngine:
 
     def trace(self, state: Floats, tokens: Sequence[int | str]) -> Floats:
         states = np.empty((len(tokens), state.size), np.float32)
-        plan = Plan(feeds=STEPS_AT_ONCE, keeps="host", single=True)
         unseen: dict[str, int] = {}
-        ids = np.full(len(tokens) + STEPS_AT_ONCE, END)
-        ids[: len(tokens)] = number_unseen(tokens, self._size, unseen)
+        ids, first = np.array(number_unseen(tokens, self._size, unseen)), 0
         with self._lock:
-            replay = self._replays.get(plan, 1)
-            for first in range(0, len(tokens), STEPS_AT_ONCE):
-                steps = slice(first, first + STEPS_AT_ONCE)
+            while first < len(ids):
+                steps = steps_for(len(ids) - first)
+                replay = self._replays.get(Plan(feeds=steps, keeps="host", single=True), 1)
+                fed = ids.take(np.arange(first, first + steps), mode="clip")
                 replay.arrays["states"][:] = states[first - 1] if first else state
-                replay.arrays["tokens"][:] = self._spell(ids[steps], list(unseen))
+                replay.arrays["tokens"][0] = self._spell(fed, list(unseen))
                 replay.run()
-                _take(states[steps], replay.arrays["after"].reshape(STEPS_AT_ONCE, -1))
+                _take(states[first : first + steps], replay.arrays["after"].reshape(steps, -1))
+                first += steps
         return states
 
     def walk(
@@ -103,13 +105,28 @@ class CudaEngine:
     def advance(self, states: Floats, tokens: Ids, unseen: Sequence[str] = ()) -> Floats:
         after, plan = np.empty_like(states), Plan(feeds=1, keeps="host")
         with self._lock:
-            for rows in _batches(0, len(states)):
-                inputs: Arrays = {
+            for rows in batches(0, len(states)):
+                inputs: Inputs = {
                     "states": states[rows],
-                    "tokens": self._spell(tokens[rows], unseen),
+                    "tokens": self._spell(tokens[rows, None], unseen),
                 }
                 _take(after[rows], self._replays.run(plan, inputs)["after"])
         return after
+
+    def step_batch(
+        self, states: list[Floats], tokens: Ids, rows: Ids, targets: Ids, unseen: Sequence[str] = ()
+    ) -> tuple[Floats, list[Floats]]:
+        scores, after = np.empty(len(rows), np.float32), list(states)
+        columns, width = self._columns[targets], self._widths[ALL_BANDS]
+        with self._lock:
+            for own, asked, places in picks(rows, columns, width):
+                batch = slice(own[0], own[-1] + 1)
+                fed = self._spell(tokens[batch, None], unseen)
+                inputs: Inputs = {"states": states[batch], "tokens": fed, "places.0": places}
+                found = self._replays.run(BEAM_STEP, inputs)
+                scores[asked] = found["picked.0"][: len(asked)]
+                after[batch] = apart(found["after"][: len(own)])
+        return scores, after
 
     def score(self, states: Floats, rows: Ids, targets: Ids) -> Floats:
         with self._lock:
@@ -119,7 +136,7 @@ class CudaEngine:
         log_probs = np.empty((len(states), self._size), np.float32)
         plan = Plan("features", answer="whole")
         with self._lock:
-            for rows in _batches(0, len(states), self._size):
+            for rows in batches(0, len(states), self._size):
                 found = self._replays.run(plan, {"features": states[rows, self._features]})
                 _take(log_probs[rows], found["log_probs"])
         return log_probs
@@ -129,7 +146,7 @@ class CudaEngine:
         ids = np.empty(scores.shape, np.int64)
         plan = Plan("features", answer="top", best=self._best(count))
         with self._lock:
-            for rows in _batches(0, len(states), self._ranking_width(plan)):
+            for rows in batches(0, len(states), self._ranking_width(plan)):
                 found = self._replays.run(plan, {"features": states[rows, self._features]})
                 _take(scores[rows], found["scores"][:, :count])
                 _take(ids[rows], found["ids"][:, :count])
@@ -147,18 +164,18 @@ class CudaEngine:
             self._lock,
             self._replays.pool(max(size + 1 + len(states), SMALLEST_TREE_POOL)) as pool,
         ):
-            for rows in _batches(0, len(states)):
-                slots = firsts[0] + np.arange(rows.start, rows.stop)
+            for rows in batches(0, len(states)):
+                slots = firsts[0] + np.arange(rows.start, rows.stop)[:, None]
                 self._replays.run(
                     Plan(keeps="pool"), {"states": states[rows], "slots": slots}, pool
                 )
-            for depth, nodes in _schedule(tree.levels):
-                real = nodes.clip(max=size - 1)
-                sources = np.where(nodes < size, tree.sources[real], 0)
-                sources.reshape(len(nodes), -1)[:, 0] += firsts[depth]
-                plan = Plan("pool", feeds=nodes[0].size, keeps="pool")
-                given = {"sources": sources, "tokens": self._spell(inputs[real], unseen)}
-                self._replays.run(plan, {**given, "slots": nodes}, pool)
+            for depth, nodes in tree_steps(tree):
+                given: Inputs = {
+                    "sources": firsts[depth] + tree.sources[nodes[:, 0]],
+                    "tokens": self._spell(inputs.take(nodes, mode="clip"), unseen),
+                    "slots": nodes,
+                }
+                self._replays.run(Plan("pool", feeds=nodes.shape[1], keeps="pool"), given, pool)
             targets = np.where(tree.targets < self._size, tree.targets, UNKNOWN)
             return self._score(pool, size, tree.nodes, targets)
 
@@ -167,8 +184,10 @@ class CudaEngine:
     ) -> Iterator[Ids]:
         """The prompt is in slot 0, and each stream moves between two slots of its own."""
         kept = sampling.kept(self._size)
-        plan = Plan("pool", answer="choice", best=self._best(kept), single=count == 1)
-        settings: Arrays = {
+        answer: Literal["choice", "nucleus"] = "choice" if sampling.top_p == 1 else "nucleus"
+        plan = Plan("pool", answer=answer, best=self._best(kept))
+        width = self._ranking_width(plan)
+        settings: Inputs = {
             "sharpness": np.array([1 / max(sampling.temperature, 1e-30)]),
             "top_p": np.array([sampling.top_p]),
             "last": np.array([kept - 1]),
@@ -178,28 +197,32 @@ class CudaEngine:
         with ExitStack() as stack:
             with self._lock:
                 pool = stack.enter_context(self._replays.pool(2 * count + 1))
-                self._replays.run(Plan(keeps="pool"), {"states": state, "slots": sources[:1]}, pool)
-            for step in count_up():
-                noise, chosen = random.random(count), np.full(count, END, np.int64)
-                slots = 1 + np.arange(count) + step % 2 * count
+                prompt: Inputs = {"states": state, "slots": sources[:1, None]}
+                self._replays.run(Plan(keeps="pool"), prompt, pool)
+            for slots in cycle(1 + np.arange(2 * count).reshape(2, count)):
+                noise = random.random((plan.feeds or 1, count)).T
+                chosen = np.full(noise.shape, END, np.int64)
                 with self._lock:
-                    for batch in _batches(0, len(live), self._ranking_width(plan)):
+                    for batch in batches(0, len(live), width):
                         rows = live[batch]
-                        inputs: Arrays = {
+                        inputs: Inputs = {
                             "sources": sources[rows],
-                            "tokens": tokens[rows],
-                            "slots": slots[rows],
-                            "noise": noise[rows, None],
+                            "tokens": tokens[rows, None],
+                            "slots": slots[rows, None],
+                            "noise": noise[rows],
                             **settings,
                         }
-                        chosen[rows] = self._replays.run(plan, inputs, pool)["ids"][: len(rows), 0]
-                if plan.feeds:
-                    sources = slots
-                plan, tokens = plan._replace(feeds=1, keeps="pool"), chosen.copy()
-                yield chosen
-                live = live[tokens[live] != END]
+                        chosen[rows] = self._replays.run(plan, inputs, pool)["ids"][: len(rows)]
+                ended = np.logical_or.accumulate(chosen.T == END)
+                tokens, live = chosen[:, -1], (~ended[-1]).nonzero()[0]
+                steps = len(ended) if len(live) else ended.argmax(0).max() + 1
+                yield from np.where(ended, END, chosen.T)[:steps]
                 if not len(live):
                     return
+                if plan.feeds:
+                    sources = slots
+                draws = DRAWS_AT_ONCE if len(live) * width <= FEW_RANKED else 1
+                plan = plan._replace(feeds=draws, keeps="pool")
 
     def _row(self, word: str) -> int:
         return int(self._spell(np.array([self._size]), [word])[0])
@@ -216,7 +239,8 @@ class CudaEngine:
 
     def _score(self, states: Floats | Buffer, size: int, rows: Ids, targets: Ids) -> Floats:
         """`score`, for `size` states on the host or in a pool."""
-        if size <= FEW_STATES:
+        # For so few, one replay of every band is cheaper than a replay for each band needed.
+        if size <= NARROW:
             return self._pick(ALL_BANDS, states, rows, self._columns[targets])
         bands = np.searchsorted(self._edges, targets, "right") - 1
         scores = self._pick(0, states, rows, np.where(bands, self._edges[1] + bands - 1, targets))
@@ -229,22 +253,13 @@ class CudaEngine:
         """Return a band's output at `rows` and `columns`, computing only the rows named."""
         pool = states if isinstance(states, Buffer) else None
         plan, width = Plan("pool" if pool else "features", picks=(band,)), self._widths[band]
-        order = rows.argsort(kind="stable")
-        rows, is_new = rows[order], np.ones(len(rows) + 1, np.bool_)
-        is_new[1:-1] = rows[1:] != rows[:-1]
-        firsts = is_new.nonzero()[0]
-        places = (is_new[:-1].cumsum() - 1) * width + columns[order]
         picked = np.empty(len(rows), np.float32)
-        for batch in _batches(0, len(firsts) - 1, width):
-            own = rows[firsts[batch]]
-            source: Arrays = {"sources": own}
+        for own, asked, places in picks(rows, columns, width):
+            source: Inputs = {"sources": own}
             if not isinstance(states, Buffer):
                 source = {"features": states[own, self._features]}
-            for first in range(firsts[batch.start], firsts[batch.stop], PICK_BUCKETS[-1]):
-                asked = slice(first, min(first + PICK_BUCKETS[-1], firsts[batch.stop]))
-                flat = places[asked] - batch.start * width
-                found = self._replays.run(plan, {**source, "places.0": flat}, pool)
-                picked[order[asked]] = found["picked.0"][: len(flat)]
+            found = self._replays.run(plan, {**source, "places.0": places}, pool)
+            picked[asked] = found["picked.0"][: len(asked)]
         return picked
 
     def _best(self, count: int) -> int:
@@ -255,31 +270,6 @@ class CudaEngine:
     def _ranking_width(self, plan: Plan) -> int:
         # To rank thousands, CUDA sorts row by row, and a large batch would be too many kernels.
         return self._size + 16 * plan.best
-
-
-def _batches(first: int, end: int, width: int = 1) -> Iterator[slice]:
-    """Cut rows into the largest buckets that values of `width` columns allow."""
-    size = max((rows for rows in ROW_BUCKETS if rows * width <= BATCH_VALUES), default=1)
-    return (slice(start, min(start + size, end)) for start in range(first, end, size))
-
-
-def _schedule(levels: Sequence[int]) -> Iterator[tuple[int, Ids]]:
-    """Yield the depth and the nodes of each replay: [B] of that depth, or [B, D] from it on.
-
-    A narrower depth repeats its last node. A depth past the tree's end holds the node count.
-    """
-    firsts = np.array([*levels, *[levels[-1]] * STEPS_AT_ONCE])
-    widths, depth = np.diff(firsts), 0
-    while widths[depth]:
-        depths = slice(depth, depth + STEPS_AT_ONCE)
-        if widths[depth + 1] and (rows := widths[depths].max()) <= NARROW:
-            lasts = (widths[depths] - 1).clip(0)
-            yield depth, firsts[depths] + np.minimum(np.arange(rows)[:, None], lasts)
-            depth = depths.stop
-        else:
-            for nodes in _batches(levels[depth], levels[depth + 1]):
-                yield depth, np.arange(nodes.start, nodes.stop)
-            depth += 1
 
 
 def _take(destination: Floats | Ids, padded: Floats | Ids) -> None:

@@ -27,8 +27,10 @@ NEVER = -1e4
 # Keeps the file's names apart from those that a `Graph` makes up.
 PREFIX = "file/"
 QUANTISING = "QuantizeLinear", "DequantizeLinear"
-# With more parts, CUDA's Split and Concat copy from the host, which a capture cannot replay.
-MOST_SPLIT_PARTS, MOST_CONCAT_PARTS = 4, 32
+# With more unequal parts, CUDA's Split copies from the host, which a capture cannot replay.
+MOST_SPLIT_PARTS = 4
+
+Values = Callable[[str], str]  # from the file's name for a value to a graph's
 
 
 class Network:
@@ -53,25 +55,33 @@ class Network:
             self._add(_rewire(node, [self._own(name) for name in node.input], PREFIX))
         used = {name for node in self._nodes.values() for name in node.input}
         self.constants = {name: value for name, value in self.constants.items() if name in used}
+        before = next(
+            (n.output for n in step.node if n.op_type == "Split" and "state" in n.input), ["state"]
+        )
+        after = next(node.input for node in step.node if "next_state" in node.output)
+        self._state_parts = dict(zip(before, after, strict=True))
         # n-gram vectors go by ids that the state holds as floats, and float16 would round those.
         holds_ids = any(node.op_type == "Mod" for node in step.node)
-        self.dtype = np.float32 if holds_ids or file.header.precision == "fp32" else np.float16
+        self.dtype: type[np.floating] = (
+            np.float32 if holds_ids or file.header.precision == "fp32" else np.float16
+        )
         firsts, sizes = np.cumsum([0, *self.widths[:-1]]), np.diff(file.header.bands)
         self.columns = np.concatenate(
             [a + np.arange(n) for a, n in zip(firsts, sizes, strict=True)]
         )
 
-    def include(self, graph: Graph, given: Mapping[str, str]) -> Callable[[str], str]:
-        """Add the nodes to `graph`, whose own values stand in for the `given` ones.
-
-        Returns a function from the name of a value to what `graph` calls it.
-        """
+    def include(self, graph: Graph, given: Mapping[str, str]) -> Values:
+        """Add the nodes to `graph`, whose own values stand in for the `given` ones."""
         scope = f"{len(graph.nodes)}/"
         names = {name: scope + name for node in self._nodes.values() for name in node.output}
         names |= {self._own(name): value for name, value in given.items()}
         for node in self._nodes.values():
             graph.nodes.append(_rewire(node, [names.get(name, name) for name in node.input], scope))
         return lambda name: names[self._own(name)]
+
+    def carried(self, values: Values) -> dict[str, str]:
+        """Return the parts of the next state in order, as the step after should be given them."""
+        return {before: values(after) for before, after in self._state_parts.items()}
 
     def cast(self, value: NDArray[Any]) -> NDArray[Any]:
         """Return a constant as a device should hold it."""
@@ -107,12 +117,6 @@ class Network:
             self._add_product(inputs[0], self._unpack(node), output)
         elif kind == "Split":
             self._add_split(inputs[0], self.constants[inputs[1]], list(node.output))
-        elif kind == "Concat" and len(inputs) > MOST_CONCAT_PARTS:
-            axis = helper.get_node_attr_value(node, "axis")
-            while len(inputs) > MOST_CONCAT_PARTS:
-                first, rest = inputs[:MOST_CONCAT_PARTS], inputs[MOST_CONCAT_PARTS:]
-                inputs = [self._op(kind, first, f"{output}.{len(rest)}", axis=axis), *rest]
-            self._op(kind, inputs, output, axis=axis)
         elif kind == "Conv":
             self._add_convolution(inputs, output)
         elif kind == "Sum" and self._is_affine(inputs):

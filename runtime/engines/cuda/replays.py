@@ -1,5 +1,6 @@
 """Programs bound to fixed buffers, one capture for each size of batch."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,7 +13,8 @@ from numpy.typing import NDArray
 from ...model_file import ModelFile
 from .device import Buffer, Device, run_options
 from .network import ONES, ONES_WIDTH, Network
-from .programs import PICKS, POOL, POOL_AFTER, ROWS, SLOTS, TABLE, Builder, Plan, Program
+from .programs import Builder, Plan, Program
+from .wiring import PICKS, POOL, POOL_AFTER, ROWS, SLOTS, TABLE
 
 # Small batches cost the same whatever their size, so they need fewer buckets.
 ROW_BUCKETS = 1, 4, 16, 64, 128, 256, 512, 1024, 2048, 4096
@@ -28,11 +30,13 @@ ROW_INPUTS = {
 }
 
 Arrays = Mapping[str, NDArray[Any]]
+# A list stands for the array that its items make, one below the other.
+Inputs = Mapping[str, NDArray[Any] | list[NDArray[Any]]]
 
 
 def bucket(size: int, buckets: tuple[int, ...]) -> int:
     """Return the smallest bucket that holds `size`."""
-    return next(bucket for bucket in buckets if bucket >= size)
+    return buckets[bisect_left(buckets, size)]
 
 
 def power_of_four(size: int) -> int:
@@ -112,15 +116,22 @@ class Replays:
             self._replays[key] = Replay(self._device, session, program, sizes, resident, number)
         return self._replays[key]
 
-    def run(self, plan: Plan, inputs: Arrays, pool: Buffer | None = None) -> Arrays:
+    def run(self, plan: Plan, inputs: Inputs, pool: Buffer | None = None) -> Arrays:
         """Run a batch in the bucket that fits. The padded outputs hold until the next run."""
         rows = bucket(len(inputs[ROW_INPUTS[plan.source]]), ROW_BUCKETS)
         picks = bucket(len(inputs.get("places.0", ())), PICK_BUCKETS)
         replay = self.get(plan, rows, picks, pool)
         for name, values in inputs.items():
-            if (array := replay.arrays.get(name)) is not None:
+            if (array := replay.arrays.get(name)) is None:
+                continue
+            given = len(values)
+            if isinstance(values, list):
+                np.concatenate(values, out=array[:given])
+            else:
+                array[:given] = values
+            if given < len(array):
                 # Padding repeats the last row, so it reads and writes only what that row does.
-                array[: len(values)], array[len(values) :] = values, values[-1]
+                array[given:] = values[-1]
         replay.run()
         return replay.arrays
 
@@ -129,7 +140,7 @@ class Replays:
         slots = np.arange(first, first + len(characters))
         for start in range(0, len(slots), SPELLING_ROWS):
             block = slice(start, start + SPELLING_ROWS)
-            inputs: Arrays = {"characters": characters[block], "slots": slots[block]}
+            inputs: Inputs = {"characters": characters[block], "slots": slots[block, None]}
             self.run(Plan("spellings"), inputs, self._resident[TABLE])
 
     @contextmanager

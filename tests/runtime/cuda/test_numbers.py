@@ -1,7 +1,7 @@
 """The CUDA engine gives the CPU engine's answers."""
 
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from itertools import islice, product
 
 import numpy as np
 import pytest
@@ -9,6 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lmtool.runtime.engines.cpu import CpuEngine
+from lmtool.runtime.engines.cuda import engine as cuda_engine
+from lmtool.runtime.engines.interface import apart
 from lmtool.runtime.prefix_tree import PrefixTree
 from lmtool.runtime.sampling import Sampling
 from lmtool.runtime.scorer import Scorer
@@ -60,7 +62,7 @@ def test_single_steps_in_every_band(open_graphs, network_file, network):
     close(*zip(*kept, strict=True))
 
 
-@pytest.mark.parametrize("length", [1, 8, 19])
+@pytest.mark.parametrize("length", [1, 3, 8, 19])
 def test_a_trace_gives_the_state_after_each_token(open_graphs, network_file, network, length):
     file = network_file(network)
     ids, unseen = some_tokens(file, length)
@@ -85,6 +87,21 @@ def test_batches(open_graphs, network_file, network, rows):
         close(np.take_along_axis(log_probs, ids, 1), scores)
 
 
+@pytest.mark.parametrize("count", [1, 3, 257])
+def test_a_beam_step_is_an_advance_and_a_score(open_graphs, network_file, network, count):
+    file = network_file(network)
+    cpu, states = CpuEngine(file), some_states(file, count)
+    tokens, unseen = some_tokens(file, count, seed=1)
+    rows = rng(0).permutation(np.r_[np.arange(count), rng(1).integers(0, count, 9)])
+    targets = rng(2).integers(0, file.header.bands[-1], len(rows))
+    expected = cpu.advance(states, tokens, unseen)
+    for engine in open_graphs(file), cpu:
+        scores, after = engine.step_batch(apart(states), tokens, rows, targets, unseen)
+        close(scores, cpu.score(expected, rows, targets))
+        close(np.concatenate(after), expected)
+        assert all(state.base is None for state in after)
+
+
 def test_batches_beyond_the_largest_buckets(open_graphs, network_file):
     file = network_file("characters-ngrams")
     ours, cpu, size = open_graphs(file), CpuEngine(file), file.header.bands[-1]
@@ -95,6 +112,10 @@ def test_batches_beyond_the_largest_buckets(open_graphs, network_file):
     close(ours.advance(states, tokens, unseen), cpu.advance(states, tokens, unseen))
     asked = rng(1).integers(0, len(states), 70_000), rng(2).integers(0, size, 70_000)
     close(ours.score(states, *asked), cpu.log_probs(states)[asked])
+    rows = np.r_[np.arange(len(states)), asked[0][len(states) :]]
+    task = apart(states), tokens, rows, asked[1], unseen
+    for found, expected in zip(ours.step_batch(*task), cpu.step_batch(*task), strict=True):
+        close(found, expected)
 
 
 def check_tree(ours, file, sequences):
@@ -130,6 +151,16 @@ def test_a_tree_wider_than_the_largest_bucket(open_graphs, network_file):
     )
 
 
+def test_a_narrow_tree_of_many_paths(open_graphs, network_file):
+    file = network_file()
+    ends = [
+        [0, *[5] * depth, *pair, 7]
+        for depth in range(1, 12)
+        for pair in product(range(10, 20), repeat=2)
+    ]
+    check_tree(open_graphs(file), file, ends)
+
+
 @pytest.mark.parametrize(
     "sampling",
     [
@@ -162,6 +193,15 @@ def test_streams_end_one_by_one(open_graphs, workshop):
     assert np.array_equal(found, streams(lm.scorer.engine, *task, steps=100))
     assert len(set((found == END).argmax(0))) > 3
     assert (found[-1] == END).all()
+
+
+def test_streams_draw_several_tokens_at_once_when_few_are_left(open_graphs, workshop, monkeypatch):
+    lm = workshop.model(precision="fp32")
+    monkeypatch.setattr(cuda_engine, "FEW_RANKED", 30 * (len(lm.vocabulary) + 16 * 16))
+    task = lm.scorer.values([lm.start()]), 70, Sampling(1, 16, 0.99)
+    found = streams(open_graphs(lm.file), *task, steps=100)
+    assert np.array_equal(found, streams(lm.scorer.engine, *task, steps=100))
+    assert (found[1] != END).sum() > 30 > (found[-2] != END).sum()
 
 
 def test_interleaved_generations_keep_their_own_states(open_graphs, network_file):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from onnx import numpy_helper
 
 from lmtool.runtime.engines.cuda.engine import CudaEngine
 from lmtool.runtime.engines.cuda.network import Network
@@ -15,12 +16,17 @@ from lmtool.runtime.prefix_tree import PrefixTree
 from lmtool.runtime.sampling import Sampling
 
 STEP = Plan(feeds=1, keeps="host", picks=(0,), single=True)
-GENERATION = Plan("pool", feeds=1, keeps="pool", answer="choice", best=4)
+GENERATION = Plan("pool", feeds=4, keeps="pool", answer="nucleus", best=4)
+PATHS = Plan("pool", feeds=8, keeps="pool")
 
 
-def nodes(file, plan):
+def graph(file, plan):
     widths = file.start_state().size, file.header.embedding
-    return Builder(Network(file), file.header, widths, plan).build().model.graph.node
+    return Builder(Network(file), file.header, widths, plan).build().model.graph
+
+
+def kernels(file, plan):
+    return sum(node.op_type != "Reshape" for node in graph(file, plan).node)
 
 
 @given(st.integers(1, 1 << 40))
@@ -30,17 +36,23 @@ def test_power_of_four_is_the_next_one(size):
 
 @pytest.mark.parametrize("precision", ["int8", "int4", "fp16", "fp32"])
 def test_a_default_step_is_19_kernels_and_in_half_precision_two_casts(network_file, precision):
-    kinds = [node.op_type for node in nodes(network_file(precision=precision), STEP)]
-    assert len(kinds) - kinds.count("Reshape") == (19 if precision == "fp32" else 21)
+    assert kernels(network_file(precision=precision), STEP) == (19 if precision == "fp32" else 21)
+
+
+def test_a_further_step_in_a_replay_is_only_its_layer(network_file):
+    file = network_file(precision="int8")
+    assert kernels(file, PATHS) - kernels(file, PATHS._replace(feeds=4)) == 4 * 12
 
 
 def test_no_node_is_one_that_is_unsafe_to_capture(network_file, network):
     file = network_file(network, "int8")
-    spelling = nodes(file, Plan("spellings")) if file.header.alphabet else []
-    for node in [*nodes(file, GENERATION), *spelling]:
-        assert node.op_type not in {"Conv", "Gemm", "If", "Loop", "Scan", "ScatterND"}
-        assert len(node.output) <= 4
-        assert len(node.input) <= 32
+    for plan in [GENERATION, PATHS] + [Plan("spellings")] * bool(file.header.alphabet):
+        own = graph(file, plan)
+        constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in own.initializer}
+        for node in own.node:
+            assert node.op_type not in {"Conv", "Gemm", "If", "Loop", "LSTM", "Scan", "ScatterND"}
+            assert len(node.output) <= 4 or len(set(constants[node.input[1]])) == 1
+            assert max(len(node.input), len(node.output)) <= 32
 
 
 def test_a_step_is_one_replay_and_narrow_steps_share_one(network_file, capturing):
@@ -54,6 +66,11 @@ def test_a_step_is_one_replay_and_narrow_steps_share_one(network_file, capturing
 
     assert replays(engine.step, state, 5, 40) == 1
     assert replays(engine.score, state.repeat(16, 0), np.arange(16), np.arange(16) * 2) == 1
+    beam = np.arange(16)
+    assert replays(engine.step_batch, [state] * 16, beam, beam, beam * 2) == 1
+    # One for the prompt, one for the first token, and one for each four after it.
+    streams = engine.sample(state, 16, Sampling(1, 9, 1), np.random.default_rng(0))
+    assert replays(list, islice(streams, 9)) == 1 + 1 + 2
     assert replays(engine.trace, state, [5] * 20) == 3
     tree = PrefixTree([[0, first, *[5, 12, 30] * 3] for first in range(40)])
     # One for the roots, two for ten depths, and one for each band.

@@ -64,9 +64,10 @@ def test_case_follows_the_corpus_or_the_setting():
     assert rewrite("So I left", shown_case="upper") == "SO I LEFT"
 
 
-def test_streams_side_by_side_are_written_as_each_is_alone():
+@pytest.mark.parametrize("count", [1, 50, 200])
+def test_streams_side_by_side_are_written_as_each_is_alone(count):
     tokens = ["boys", "'", '"', "it", "'s", ".", "(", "好"]
     settings, vocabulary = TextSettings(), Vocabulary(tokens, {}, capitalized=True)
-    steps = np.random.default_rng(0).integers(END, len(vocabulary), size=(12, 50))
+    steps = np.random.default_rng(0).integers(END, len(vocabulary), size=(12, count))
     alone = ["".join(map(Writer(settings, vocabulary, "So").write, s)) for s in steps.T.tolist()]
-    assert Script(settings, vocabulary).write_streams("So", 50, steps) == alone
+    assert Script(settings, vocabulary).write_streams("So", count, steps) == alone
