@@ -101,11 +101,13 @@ def sherpa_online(lm: LanguageModel) -> Timed:
     session = _sherpa_session(lm, "sherpa-online")
     zeros = np.zeros((1, *lm.file.start_state().shape), np.float32)
 
+    names = [output.name for output in session.get_outputs()]
+
     def work(texts: Texts) -> None:
         for ids in as_ids(lm, texts):
             h = c = zeros
             for token, target in zip([END, *ids], ids, strict=False):
-                log_probs, h, c = session.run(None, {"x": np.array([[token]]), "h0": h, "c0": c})
+                log_probs, h, c = session.run(names, {"x": np.array([[token]]), "h0": h, "c0": c})
                 log_probs.item(target)
 
     return work

@@ -1,4 +1,4 @@
-"""The step's nodes, rewritten for ONNX Runtime's CPU kernels. Only the parts use the result."""
+"""The step's nodes, rewritten for ONNX Runtime's CPU kernels."""
 
 from collections.abc import Collection
 
@@ -7,6 +7,8 @@ import onnx
 from lmtool.runtime.engines.graph import Graph, renamed
 
 INTEGER_PRODUCT = "MatMulIntegerToFloat"
+# Up to this many tokens times hidden units, every token's input to the gates takes 4 MB at most.
+MOST_FOLDED = 1 << 18
 
 
 def for_cpu(source: Graph) -> Graph:
@@ -14,11 +16,13 @@ def for_cpu(source: Graph) -> Graph:
     return _Rewriter(source).graph
 
 
-def embed_later(graph: Graph) -> bool:
+def embed_later(graph: Graph, tokens: int, hidden: int) -> bool:
     """Give the name `embedded` to the last value that depends on the token alone, if one does.
 
     A host that keeps it for each token then skips the first layer's product with its input.
     """
+    if tokens * hidden > MOST_FOLDED:
+        return False
     needed, by_state = graph.needed(["next_state"]), graph.downstream(["state"])
     by_token = graph.downstream(["token"]) - by_state
     readers = (
@@ -30,6 +34,23 @@ def embed_later(graph: Graph) -> bool:
     names = {"embedded": "embedded.narrow", last: "embedded"}
     graph.nodes = [renamed(node, lambda name: names.get(name, name)) for node in graph.nodes]
     return True
+
+
+def make_foldable(graph: Graph, output: str) -> bool:
+    """Put standard nodes on the way to `output`, as ONNX Runtime folds no others into constants.
+
+    Returns whether every node there now is one.
+    """
+    needed, nodes, graph.nodes = graph.needed([output]), graph.nodes, []
+    for node in nodes:
+        if node.op_type == INTEGER_PRODUCT and (name := node.output[0]) in needed:
+            operand, weights, _, _, zero, *bias = filter(None, node.input)
+            total = graph.op("MatMulInteger", operand, weights, zero, name=f"{name}.integers")
+            total = graph.op("Cast", total, name=f"{name}.floats", to=onnx.TensorProto.FLOAT)
+            graph.op("Sum", total, *bias, name=name)
+        else:
+            graph.nodes.append(node)
+    return not any(node.domain for node in graph.nodes if node.output[0] in needed)
 
 
 def for_one_row(nodes: list[onnx.NodeProto], given: Collection[str]) -> list[onnx.NodeProto]:

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from lmtool.runtime.engines.graph import Graph, renamed
+from lmtool.runtime.engines.graph import Body, Graph, renamed
 
 from .cpu_kernels import for_one_row
 
@@ -80,24 +80,12 @@ def _scan(graph: Graph, loop: Sequence[Carried]) -> None:
     steps += [helper.make_node("Identity", [own(name)], [copy]) for name, copy in copies.items()]
     inputs = [*(own(piece.before) for piece in loop), *map(own, fed)]
     outputs = [*(own(piece.after) for piece in loop), *(copies.get(n, own(n)) for n in kept)]
-    subgraph = helper.make_graph(steps, "token", _ports(inputs), _ports(outputs))
 
     graph.nodes = earlier
     axis = graph.constant([1], np.int64)
     sequences = [graph.op("Unsqueeze", name, axis, name=f"{name}.in") for name in fed]
-    graph.nodes.append(
-        helper.make_node(
-            "Scan",
-            [*(piece.before for piece in loop), *sequences],
-            [*(f"{piece.after}.last" for piece in loop), *(f"{name}.out" for name in kept)],
-            body=subgraph,
-            num_scan_inputs=len(fed),
-        )
-    )
+    results = [*(f"{piece.after}.last" for piece in loop), *(f"{name}.out" for name in kept)]
+    graph.scan(Body(steps, inputs, outputs), [piece.before for piece in loop], sequences, results)
     for name in kept:
         graph.op("Squeeze", f"{name}.out", axis, name=name)
     graph.nodes += later
-
-
-def _ports(names: Sequence[str]) -> list[onnx.ValueInfoProto]:
-    return [helper.make_empty_tensor_value_info(name) for name in names]

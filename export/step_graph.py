@@ -17,8 +17,6 @@ from .over_time import Carried, over_time
 from .precision import Arithmetic, Precision, Ranges
 
 BATCH = "batch"
-# Up to this many tokens times hidden units, every token's input to the gates takes 4 MB at most.
-MOST_FOLDED = 1 << 18
 
 
 class StepGraph:
@@ -68,8 +66,7 @@ class StepGraph:
             self.ports("embedded", "token", "state", "next_state", "features", "characters")
         )
         ports |= self.ports(*(name for name in cuts if name.startswith("band.")))
-        is_small = self._bands.edges[-1] * self._network.settings.hidden <= MOST_FOLDED
-        if is_small and embed_later(graph):
+        if embed_later(graph, self._bands.edges[-1], self._network.settings.hidden):
             ports["embedded"] = np.float32, [BATCH, None]
 
         def cut(source: Graph, *sides: list[str]) -> onnx.ModelProto:

@@ -4,12 +4,14 @@ from typing import Literal
 
 import numpy as np
 import onnx
-from onnx import compose, helper, numpy_helper
+from onnx import helper, numpy_helper
 
-from lmtool.runtime.engines.graph import Graph
+from lmtool.runtime.engines.graph import Body, Graph
+from lmtool.runtime.engines.interface import Floats
 from lmtool.runtime.model_file import ModelFile
 from lmtool.runtime.vocabulary import END
 
+from ..cpu_kernels import embed_later, for_cpu, make_foldable
 from .symbols import Symbols
 
 SherpaTarget = Literal["sherpa-online", "sherpa-offline"]
@@ -17,88 +19,93 @@ SherpaTarget = Literal["sherpa-online", "sherpa-offline"]
 
 def sherpa_graph(file: ModelFile, symbols: Symbols, target: SherpaTarget) -> bytes:
     """Return the file for `target`."""
-    step = compose.add_prefix(onnx.load_from_string(file.data), "step.")
-    model = (_online if target == "sherpa-online" else _offline)(file, step.graph, symbols)
-    del model.opset_import[:]
-    model.opset_import.extend(step.opset_import)
+    model = (_online if target == "sherpa-online" else _offline)(
+        _step_of(file), file.start_state(), symbols
+    )
     model.producer_name = model.graph.name = target  # It is no file that the runtime can open.
     serialized: bytes = model.SerializeToString()
     return serialized
 
 
-def _online(file: ModelFile, step: onnx.GraphProto, symbols: Symbols) -> onnx.ModelProto:
+def _step_of(file: ModelFile) -> Graph:
+    stored, step = onnx.load_from_string(file.data).graph, Graph()
+    step.nodes += stored.node
+    step.constants |= {own.name: numpy_helper.to_array(own) for own in stored.initializer}
+    step, header = for_cpu(step), file.header
+    if header.precision != "int4":  # whose products cannot be folded
+        embed_later(step, header.bands[-1], header.hidden)
+    return step
+
+
+def _look_up(graph: Graph, step: Graph, ids: list[int], rows: str) -> dict[str, str]:
+    """Return what the step is given for the tokens `ids[rows]`."""
+    tokens = graph.ints(ids)
+    given = {"token": graph.op("Gather", tokens, rows)}
+    # To spell all tokens at once would take seconds.
+    if "characters" not in step.needed(["embedded"]) and make_foldable(step, "embedded"):
+        # ONNX Runtime computes this as it loads the graph, so the file need not hold it.
+        (table,) = graph.include(step, {"token": tokens}, "embedded")
+        given["embedded"] = graph.op("Gather", table, rows)
+    return given
+
+
+def _online(step: Graph, start: Floats, symbols: Symbols) -> onnx.ModelProto:
     """(x [N, 1], h0, c0 [1, N, S]) -> (log_probs [N, V], next_h0, next_c0).
 
-    `h0` is our whole state. sherpa begins from zeros, which ours does not, so `c0` says whether a
-    text has begun. It feeds longer `x` only in a mode that would misread the output, and fails.
+    `h0` is our whole state. sherpa begins from zeros, which ours does not, so the start state is
+    added to it, and `c0` cancels that from the second token on. sherpa feeds longer `x` only in a
+    mode that would misread the output, and fails.
     """
-    graph, start = _holding(step), file.start_state()
+    graph, size = Graph("sherpa."), start.size
     op, first = graph.op, graph.ints([0])
     fed = [END if index == symbols.start else own for index, own in enumerate(symbols.ids)]
-    op("Gather", graph.ints(fed), op("Squeeze", "x", graph.ints([1])), name="step.token")
-    state = op("Where", graph.cast("c0", np.bool_), "h0", graph.floats(start))
-    op("Squeeze", state, first, name="step.state")
-    graph.nodes += step.node
-    op("Gather", "step.log_probs", graph.ints(symbols.ids), axis=1, name="log_probs")
-    op("Unsqueeze", "step.next_state", first, name="next_h0")
-    op("Max", "c0", graph.floats(1), name="next_c0")
+    given = _look_up(graph, step, fed, op("Squeeze", "x", graph.ints([1])))
+    missing = op("Add", "c0", graph.floats(start[None]))
+    given["state"] = op("Squeeze", op("Add", "h0", missing), first)
+    log_probs, state = graph.include(step, given, "log_probs", "next_state")
+    op("Gather", log_probs, graph.ints(symbols.ids), axis=1, name="log_probs")
+    op("Unsqueeze", state, first, name="next_h0")
+    op("Sub", "c0", missing, name="next_c0")
 
-    port = np.float32, (1, "N", start.shape[1])
+    port = np.float32, (1, "N", size)
     model = graph.model(
         {"x": (np.int64, ["N", 1]), "h0": port, "c0": port},
         {"log_probs": (np.float32, ["N", len(symbols.ids)]), "next_h0": port, "next_c0": port},
     )
-    sizes = {"num_layers": 1, "hidden_size": start.shape[1], "vocab_size": len(symbols.ids)}
+    sizes = {"num_layers": 1, "hidden_size": size, "vocab_size": len(symbols.ids)}
     facts = {**sizes, "sos_id": symbols.start, "eos_id": symbols.start}
     helper.set_model_props(model, {name: str(value) for name, value in facts.items()})
     return model
 
 
-def _offline(file: ModelFile, step: onnx.GraphProto, symbols: Symbols) -> onnx.ModelProto:
-    """(x [N, L], x_lens [N]) -> nll [N], with the start and the end of the sentence added."""
-    graph = Graph()
-    op, zero, one, end = graph.op, graph.ints(0), graph.ints(1), graph.ints(END)
-    ids = op("Gather", graph.ints(symbols.ids), op("Transpose", "x"))  # [L, N]
-    rows = op("Shape", "x_lens")
-    ends = op("Expand", end, op("Concat", graph.ints([1]), rows, axis=0))
-    tokens = op("Concat", ends, ids, axis=0)
-    times = op("Range", zero, op("Gather", op("Shape", tokens), zero), one)
-    times = op("Unsqueeze", times, graph.ints([1]))
-    targets = op("Where", op("Less", times, "x_lens"), op("Concat", ids, ends, axis=0), end)
-    start = op(
-        "Tile", graph.floats(file.start_state()), op("Concat", rows, graph.ints([1]), axis=0)
-    )
-    body = _scoring_step(step, file.start_state().shape[1])
-    graph.nodes.append(
-        helper.make_node(
-            "Scan", [start, tokens, targets], ["state", "scores"], body=body, num_scan_inputs=2
-        )
-    )
-    scores = op("Where", op("LessOrEqual", times, "x_lens"), "scores", graph.floats(0))
-    op("Neg", op("ReduceSum", scores, graph.ints([0]), keepdims=0), name="nll")
+def _offline(step: Graph, start: Floats, symbols: Symbols) -> onnx.ModelProto:
+    """(x [N, L], x_lens [N]) -> nll [N], with the start and the end of the sentence added.
+
+    Only the recurrence goes token by token. The softmax then reads its weights once.
+    """
+    graph = Graph("sherpa.")
+    op, ints = graph.op, graph.ints
+    ids, end = [*symbols.ids, END], ints(len(symbols.ids))
+    x, rows = op("Transpose", "x"), op("Shape", "x_lens")  # [L, N]
+    ends = op("Expand", end, op("Concat", ints([1]), rows, axis=0))
+    fed = op("Concat", ends, x, axis=0)
+    times = op("Range", ints(0), op("Gather", op("Shape", fed), ints(0)), ints(1))
+    times = op("Unsqueeze", times, ints([1]))
+    targets = op("Where", op("Less", times, "x_lens"), op("Concat", x, ends, axis=0), end)
+
+    given, body = _look_up(graph, step, ids, fed), Graph("body.")
+    ports = {name: f"body.{name}" for name in ("state", *given)}
+    outputs = body.include(step, ports, "next_state", "features")
+    states = op("Tile", graph.floats(start), op("Concat", rows, ints([1]), axis=0))
+    # sherpa's older ONNX Runtime packs int4 weights only if the loop holds them itself.
+    loop = Body(body.nodes, [*ports.values()], outputs, body.constants)
+    graph.scan(loop, [states], [*given.values()], ["last", "all"])
+
+    (log_probs,) = graph.include(step, {"features": op("Flatten", "all", axis=2)}, "log_probs")
+    columns = op("Reshape", op("Gather", ints(ids), targets), ints([-1, 1]))
+    scores = op("Reshape", op("GatherElements", log_probs, columns, axis=1), op("Shape", fed))
+    scores = op("Where", op("LessOrEqual", times, "x_lens"), scores, graph.floats(0))
+    op("Neg", op("ReduceSum", scores, ints([0]), keepdims=0), name="nll")
     return graph.model(
         {"x": (np.int64, ["N", "L"]), "x_lens": (np.int64, ["N"])}, {"nll": (np.float32, ["N"])}
     )
-
-
-def _scoring_step(step: onnx.GraphProto, size: int) -> onnx.GraphProto:
-    """(state [N, S], token [N], target [N]) -> (next state, the target's log-probability [N])."""
-    graph = _holding(step)
-    graph.nodes += step.node
-    column = graph.ints([1])
-    target = graph.op("Unsqueeze", "target", column)
-    found = graph.op("GatherElements", "step.log_probs", target, axis=1)
-    graph.op("Squeeze", found, column, name="score")
-    state, ids = (np.float32, [None, size]), (np.int64, [None])
-    model = graph.model(
-        {"step.state": state, "step.token": ids, "target": ids},
-        {"step.next_state": state, "score": (np.float32, [None])},
-    )
-    return compose.add_prefix_graph(model.graph, "body.")
-
-
-def _holding(step: onnx.GraphProto) -> Graph:
-    """Return a graph that has the step's weights, and as yet no nodes."""
-    graph = Graph()
-    graph.constants |= {tensor.name: numpy_helper.to_array(tensor) for tensor in step.initializer}
-    return graph

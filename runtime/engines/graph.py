@@ -1,7 +1,7 @@
 """A small builder of ONNX graphs, from which any part can be cut."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -14,6 +14,15 @@ from ..model_file import PRODUCER
 OPSET, IR_VERSION = 17, 8
 # The name, element type and shape of each input or output.
 Ports = Mapping[str, tuple[type[np.generic], Sequence[int | str | None]]]
+
+
+class Body(NamedTuple):
+    """The nodes of a loop. Its inputs and outputs begin with the values that it carries."""
+
+    nodes: list[onnx.NodeProto]
+    inputs: list[str]
+    outputs: list[str]
+    constants: Mapping[str, NDArray[Any]] = {}
 
 
 class Graph:
@@ -61,6 +70,29 @@ class Graph:
         """Return before + weight * (after - before)."""
         return self.op("Add", before, self.op("Mul", weight, self.op("Sub", after, before)))
 
+    def include(self, source: "Graph", given: Mapping[str, str], *outputs: str) -> list[str]:
+        """Compute `outputs` of `source` here, where own values stand in for the `given` ones."""
+        made = source.needed(outputs, given) - set(given)
+        nodes = [node for node in source.nodes if not made.isdisjoint(node.output)]
+        scope = f"{self._prefix}{len(self.nodes)}/"
+        names = {name: f"{self._prefix}/{name}" for name in source.constants if name in made}
+        self.constants |= {own: source.constants[name] for name, own in names.items()}
+        names |= {name: scope + name for node in nodes for name in node.output} | dict(given)
+        self.nodes += [renamed(node, lambda name: names.get(name, name)) for node in nodes]
+        return [names[name] for name in outputs]
+
+    def scan(
+        self, body: Body, carried: Sequence[str], fed: Sequence[str], outputs: Sequence[str]
+    ) -> None:
+        """Run `body` on each row of the `fed` values in turn. It may read this graph's values."""
+        inputs, results = ([*map(helper.make_empty_tensor_value_info, side)] for side in body[1:3])
+        inner = helper.make_graph(body.nodes, "token", inputs, results, _tensors(body.constants))
+        self.nodes.append(
+            helper.make_node(
+                "Scan", [*carried, *fed], outputs, body=inner, num_scan_inputs=len(fed)
+            )
+        )
+
     def needed(self, outputs: Collection[str], inputs: Collection[str] = ()) -> set[str]:
         """Return the values that lead from `inputs` to `outputs`."""
         needed = set(outputs)
@@ -87,11 +119,7 @@ class Graph:
             PRODUCER,
             _describe({name: port for name, port in inputs.items() if name in needed}),
             _describe(outputs),
-            [
-                numpy_helper.from_array(c, name)
-                for name, c in self.constants.items()
-                if name in needed
-            ],
+            _tensors({name: value for name, value in self.constants.items() if name in needed}),
         )
         domains = sorted({inner.domain for node in nodes for inner in _with_body(node)} | {""})
         opsets = [helper.make_opsetid(domain, 1 if domain else OPSET) for domain in domains]
@@ -113,6 +141,10 @@ def _with_body(node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
     yield node
     for attribute in node.attribute:
         yield from attribute.g.node
+
+
+def _tensors(constants: Mapping[str, NDArray[Any]]) -> list[onnx.TensorProto]:
+    return [numpy_helper.from_array(value, name) for name, value in constants.items()]
 
 
 def _describe(ports: Ports) -> list[onnx.ValueInfoProto]:

@@ -7,7 +7,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lmtool.export import step_graph
+from lmtool.export import cpu_kernels
 from lmtool.export.assembly import assemble
 from lmtool.runtime.engines.cpu import CpuEngine
 from lmtool.runtime.engines.onnx_runtime import onnxruntime, session_options
@@ -38,7 +38,7 @@ def corpus(workshop):
 def either_cut(request, monkeypatch):
     """A small vocabulary's parts are cut at a later value."""
     if request.param == "large vocabulary":
-        monkeypatch.setattr(step_graph, "MOST_FOLDED", 0)
+        monkeypatch.setattr(cpu_kernels, "MOST_FOLDED", 0)
 
 
 def build(corpus, precision, choices):

@@ -19,6 +19,7 @@ from lmtool.train import train
 sherpa_onnx = pytest.importorskip("sherpa_onnx")
 
 FEATURES, WIDTH, FRAMES = 80, 8, 4
+SYMBOLS = ["<blk>", *sorted(set("我们他老师今天明昨去银行在西安走喜欢中国")), "<unk>"]
 AUDIO = np.random.default_rng(0).normal(0, 0.1, 8000).astype(np.float32)
 
 
@@ -61,9 +62,8 @@ def english(workshop, tmp_path_factory):
 @pytest.fixture(scope="module")
 def chinese(workshop, tmp_path_factory):
     """A model of Han characters with n-gram vectors, whose list has no `<sos/eos>`."""
-    symbols = ["<blk>", *sorted(set("我们他老师今天明昨去银行在西安走喜欢中国")), "<unk>"]
     folder = tmp_path_factory.mktemp("chinese")
-    return recipe(workshop, folder, "chinese", symbols, ngrams=200, ngram_embedding=16)
+    return recipe(workshop, folder, "chinese", SYMBOLS, ngrams=200, ngram_embedding=16)
 
 
 @pytest.fixture(params=["english", "chinese"])
@@ -180,6 +180,23 @@ def test_offline_graph_ignores_padding_and_takes_empty_texts(english, tmp_path, 
         x = np.array([row + [0] * (lengths.max() - len(row)) for row in rows], np.int64)
         (nll,) = session.run(None, {"x": x, "x_lens": lengths})
         assert -nll == pytest.approx(lm.score_batch(texts), abs=1e-3)
+
+
+@pytest.mark.parametrize("precision", ["int8", "int4"])
+@pytest.mark.parametrize("highways", [0, 1])
+def test_no_call_computes_the_vectors_of_all_tokens(workshop, tmp_path, precision, highways):
+    trained = recipe(workshop, tmp_path, "chinese", SYMBOLS, highways=highways)
+    path = export(
+        tmp_path / "lm.onnx", run=trained.run, precision=precision, target="sherpa-online"
+    )
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(tmp_path / "loaded.onnx")
+    onnxruntime.InferenceSession(path.path, options)
+    loaded = Graph()
+    loaded.nodes += onnx.load(tmp_path / "loaded.onnx").graph.node
+    fed = loaded.downstream(["x", "h0", "c0"])
+    assert [node.op_type for node in loaded.nodes if node.output[0] not in fed] == []
 
 
 def swapped(symbols):
