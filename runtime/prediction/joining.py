@@ -34,25 +34,36 @@ def whole_words(scorer: Scorer, parts: Parts, paths: list[Path], typed: str, k: 
         growing: list[Path] = []
         for path in paths:
             (words if _is_closed(parts, path, typed) else growing).append(path)
-        bar = nlargest(k, (word.log_prob for word in words))[-1] if len(words) >= k else -math.inf
+        bar = _bar(words, k)
         growing = nlargest(2 * k + 2, (p for p in growing if p.log_prob > bar), key=_log_prob)
         if not growing:
             break
         states = [scorer.read(path.before, path.tokens[-1:]) for path in growing]
-        rows = scorer.engine.log_probs(scorer.values(states))
-        paths = []
-        for path, state, row in zip(growing, states, rows, strict=True):
+        followers = []
+        for path, row in zip(growing, scorer.engine.log_probs(scorer.values(states)), strict=True):
             ids = _followers(parts, path, row, typed[len(path.text) :], depth - len(typed))
-            log_probs = row[ids]
+            followers.append((ids, log_probs := row.take(ids)))
             ending = 1 - float(np.exp(log_probs).sum())
             if _may_end(parts, path, typed, ending):
-                words.append(path._replace(log_prob=path.log_prob + math.log(ending)))
-            places = (log_probs > bar - path.log_prob).nonzero()[0]
-            places = places[(-log_probs[places]).argsort()[: k + 2]]
-            for token, own in zip(ids[places].tolist(), log_probs[places].tolist(), strict=True):
-                text = path.text + parts.texts[token]
-                paths.append(Path(path.log_prob + own, (*path.tokens, token), text, state))
+                words.append(Path(path.log_prob + math.log(ending), *path[1:]))
+        # The words that ended here raise the bar, so that few tokens need ranking.
+        paths, bar = [], _bar(words, k)
+        for path, state, (ids, log_probs) in zip(growing, states, followers, strict=True):
+            if path.log_prob > bar and len(
+                places := (log_probs > bar - path.log_prob).nonzero()[0]
+            ):
+                places = places[(-log_probs[places]).argsort()[: k + 2]]
+                for token, own in zip(
+                    ids[places].tolist(), log_probs[places].tolist(), strict=True
+                ):
+                    text = path.text + parts.texts[token]
+                    paths.append(Path(path.log_prob + own, (*path.tokens, token), text, state))
     return words
+
+
+def _bar(words: list[Path], k: int) -> float:
+    """Return the log-probability that a path must beat to matter."""
+    return sorted(map(_log_prob, words))[-k] if len(words) >= k else -math.inf
 
 
 def _log_prob(path: Path) -> float:
