@@ -10,18 +10,22 @@ from .user_file import LONGEST_TEXT, MOST_ENTRIES, MOST_USES, Entry, UserFile
 
 # How many choices a word that was added on purpose counts as.
 ADDED_USES = 3
+USUAL_LIMIT = 10_000
 
 
 class UserMemory:
     """At most `limit` entries. The one unused for longest makes room, but never an added word.
 
     With a `path`, every change is saved at once. Without one, nothing is stored anywhere.
+    By default the limit is 10,000, unless the file already holds more.
     """
 
-    def __init__(self, path: str | PathLike[str] | None = None, *, limit: int = 10_000) -> None:
-        if not 1 <= limit <= MOST_ENTRIES:
+    def __init__(
+        self, path: str | PathLike[str] | None = None, *, limit: int | None = None
+    ) -> None:
+        if limit is not None and not 1 <= limit <= MOST_ENTRIES:
             raise InputError(f"limit must be from 1 to {MOST_ENTRIES:,}, not {limit}.")
-        self._limit = limit
+        self._limit, self._is_limited = limit or USUAL_LIMIT, limit is not None
         self._file = None if path is None else UserFile(path)
         self._unsaved = False
         self._replace([])
@@ -125,7 +129,12 @@ class UserMemory:
     def _refresh(self) -> None:
         """Take in what another program has saved, so that our next save does not undo it."""
         if self._file and self._file.has_changed():
-            self._replace(self._file.read())
+            entries = self._file.read()
+            if len(entries) > self._limit and not self._is_limited:
+                self._limit = (
+                    MOST_ENTRIES  # Its owner chose a higher limit, which it does not hold.
+                )
+            self._replace(entries)
 
     def _save(self) -> None:
         if self._file:

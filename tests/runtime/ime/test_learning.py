@@ -2,6 +2,7 @@ import pytest
 
 from lmtool.runtime.errors import InputError
 from lmtool.runtime.ime import Completer, PinyinInput, UserMemory
+from lmtool.runtime.ime.user_file import Entry
 
 
 def completions(completer, text, k=3):
@@ -129,3 +130,12 @@ def test_the_memory_is_bounded_and_keeps_added_words(lm):
     completer.add_word("two")
     with pytest.raises(InputError, match="full at 3 words"):
         completer.add_word("three")
+
+
+def test_a_file_from_a_larger_memory_opens_whole_by_default(lm, tmp_path):
+    path = tmp_path / "user.json"
+    UserMemory(path, limit=20_000).learn(Entry(f"word{n}") for n in range(12_000))
+    Completer(lm, path).learn("zebra")
+    kept = UserMemory(path, limit=20_000).entries()
+    assert (len(kept), kept[0].text, kept[-1].text) == (12_001, "word0", "zebra")
+    assert len(UserMemory(path, limit=5)) == 5
