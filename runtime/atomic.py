@@ -14,7 +14,7 @@ RETRIES = 50 if os.name == "nt" else 0
 
 
 def write_atomically(path: Path, data: bytes, *, mode: int = 0o666) -> None:
-    """Replace `path` with `data` in one step. `mode` is narrowed by the umask, as usual."""
+    """Replace `path` with `data` in one step. `mode` is narrowed by the umask and the old file."""
     with replacing(path, mode=mode) as file:
         file.write(data)
 
@@ -23,7 +23,9 @@ def write_atomically(path: Path, data: bytes, *, mode: int = 0o666) -> None:
 def replacing(path: Path, *, mode: int = 0o666) -> Iterator[BinaryIO]:
     """Give a file to write, which replaces `path` in one step if the block ends well."""
     path = path.resolve()  # Replace what a link points at, not the link.
-    if path.exists() and not path.is_file():  # Renaming would destroy a device or a pipe.
+    if path.is_file():
+        mode &= path.stat().st_mode | 0o600  # What was private stays so.
+    elif path.exists():  # Renaming would destroy a device or a pipe.
         raise OSError(errno.EINVAL, "Not a regular file", str(path))
     partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
     try:

@@ -33,3 +33,10 @@ def test_a_file_that_is_briefly_in_use_is_replaced_as_on_windows(tmp_path, monke
         write_atomically(tmp_path / "a", b"first")
     write_atomically(tmp_path / "a", b"second")
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"second"]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX modes")
+def test_a_private_file_stays_private(tmp_path):
+    (path := tmp_path / "transcripts").touch(0o600)
+    write_atomically(path, b"new")
+    assert path.stat().st_mode & 0o777 == 0o600
