@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from lmtool import LanguageModel
 from lmtool.export.precision import Precision
@@ -74,13 +75,18 @@ def open_ours(path: Path, rehearsing: bool) -> LanguageModel:
     return lm
 
 
+def step_scores(lm: LanguageModel, text: str) -> NDArray[np.float64]:
+    state, scores = lm.start(), []
+    for token in lm.tokenize(text):
+        score, state = lm.step(state, token)
+        scores.append(score)
+    return np.array([*scores, lm.finish(state)])
+
+
 def difference(ours: LanguageModel, precision: Precision) -> float:
     """Return how far streamed and batched scores are from the CPU's, as `TOLERANCES` measures."""
     cpu, texts = LanguageModel(ours.path, "cpu"), zipf_sentences(len(ours.vocabulary), 40, seed=1)
-    streamed = [
-        [ours_score.log_prob - cpu_score.log_prob for ours_score, cpu_score in pairs]
-        for pairs in (zip(ours.token_scores(t), cpu.token_scores(t), strict=True) for t in texts)
-    ]
+    streamed = [step_scores(ours, text) - step_scores(cpu, text) for text in texts]
     lengths, batched = np.array(list(map(len, streamed))), ours.score_batch(texts)
     batched -= cpu.score_batch(texts)
     if precision == "fp32":

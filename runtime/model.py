@@ -110,14 +110,15 @@ class LanguageModel:
 
     def token_scores(self, text: str, *, context: str = "", eos: bool = True) -> list[TokenScore]:
         """Return each token's part of `score`, with `</s>` last unless `eos` is false."""
-        state, scores = self.start(context), []
-        for word in self.tokenize(text):
-            (token,), charge = self.encoder.encode([word])
-            log_prob, state = self.scorer.step(state, token)
-            scores.append(TokenScore(word, log_prob + charge, self.encoder.is_unknown(token)))
-        if eos:
-            scores.append(TokenScore(self.vocabulary[END], self.finish(state), False))
-        return scores
+        words = self.tokenize(text)
+        tokens = self.encoder.encode(words)[0] + [END] * eos
+        log_probs = self.scorer.walk(self.start(context), tokens)[0]
+        words += [self.vocabulary[END]] * eos
+        charge, unknown = self.vocabulary.unknown_log_prob, map(self.encoder.is_unknown, tokens)
+        return [
+            TokenScore(word, log_prob + charge(word) if oov else log_prob, oov)
+            for word, log_prob, oov in zip(words, log_probs, unknown, strict=True)
+        ]
 
     def start(self, context: str = "") -> State:
         """Return the state after `context`, in which a newline ends a sentence."""

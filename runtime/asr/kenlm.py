@@ -78,7 +78,12 @@ class Model:
 
     def score(self, sentence: str | bytes, bos: bool = True, eos: bool = True) -> float:
         """Return the log10 probability of `sentence`."""
-        return sum((score.log_prob for score in self.full_scores(sentence, bos, eos)), 0.0)
+        words, lm = _text(sentence).split(), self._words.lm
+        if _START_WORD in words or _END_WORD in words:
+            return sum(score.log_prob for score in self.full_scores(sentence, bos, eos))
+        tokens, charge = lm.encoder.encode([token for word in words for token in lm.tokenize(word)])
+        state = lm.start() if bos else self._words.midway
+        return sum(lm.scorer.walk(state, tokens + [END] * bool(eos))[0], charge) / LN_10
 
     def perplexity(self, sentence: str | bytes) -> float:
         """Return the perplexity for each word, counting `</s>`."""

@@ -62,7 +62,9 @@ class WordScorer:
             return self._walk(state, tokens).log_prob
         settings = self.lm.tokenizer.settings
         open_tokens = {"char": 0, "subword": _MOST_OPEN_TOKENS}.get(settings.tokens, 1)
-        best = self._walk(state, tokens).log_prob
+        # A known last token is among its own continuations, whose sum is then higher.
+        is_covered = open_tokens and self.lm.vocabulary.text_id(tokens[-1]) != UNKNOWN
+        best = -math.inf if is_covered else self._walk(state, tokens).log_prob
         for closed in range(max(len(tokens) - open_tokens, 0), len(tokens)):
             if len(ids := self._continuations("".join(tokens[closed:]))):
                 log_prob, before, _ = self._walk(state, tokens[:closed])

@@ -86,8 +86,7 @@ class CpuEngine:
             return self.score(after, rows, targets), apart(after)
         feed = self._feeder(tokens, unseen)(slice(0, len(states)), np.concatenate(states))
         (after, head), softmax = self._parts["step"](feed), self._softmax
-        scores, features = head[rows, softmax.head_columns(targets)], after[:, softmax.features]
-        return softmax.add_later_bands(scores, features, rows, targets), apart(after)
+        return softmax.score_from(head, after[:, softmax.features], rows, targets), apart(after)
 
     def score(self, states: Floats, rows: Ids, targets: Ids) -> Floats:
         return self._softmax.score(states, rows, targets)

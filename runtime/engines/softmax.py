@@ -55,12 +55,15 @@ class Softmax:
 
     def score_each(self, features: Floats, targets: Ids) -> Floats:
         """Return ln P(targets[i] | features[i]), for a few rows or none."""
-        rows = np.arange(len(targets))
-        if not len(rows):
+        if not len(targets):
             return np.empty(0, np.float32)
+        return self.score_from(self.band(0, features), features, np.arange(len(targets)), targets)
+
+    def score_from(self, heads: Floats, features: Floats, rows: Ids, targets: Ids) -> Floats:
+        """`score`, given the first band's output for every row."""
         if len(self._names) == 1:
-            return self.band(0, features)[rows, targets]
-        scores = self.band(0, features)[rows, self.head_columns(targets)]
+            return heads[rows, targets]
+        scores = heads[rows, self.head_columns(targets)]
         return self.add_later_bands(scores, features, rows, targets)
 
     def add_later_bands(self, scores: Floats, features: Floats, rows: Ids, targets: Ids) -> Floats:

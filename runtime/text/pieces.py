@@ -53,15 +53,17 @@ class Subwords:
     def cut(self, unit: str) -> list[str]:
         processor = self._processor
         text = unit.removeprefix(MARKER) if self._adds_marker else unit
-        text = compiled("[\ud800-\udfff]").sub("\ufffd", text).replace(MARKER, " ")
+        text = text.replace(MARKER, " ")
+        if not text.isascii():
+            text = compiled("[\ud800-\udfff]").sub("\ufffd", text)
         found = processor.encode(text.upper() if self._is_upper else text, out_type=str)
         if found[:1] == [MARKER] and not unit.startswith(MARKER):
             del found[0]
         pieces: list[str] = []
         for piece in found:
             # SentencePiece merges what it does not know, but a recogniser may list each Han.
-            unknown = processor.piece_to_id(piece) == processor.unk_id()
-            pieces += piece if unknown and has_han(piece) else [piece]
+            is_run = not text.isascii() and processor.piece_to_id(piece) == processor.unk_id()
+            pieces += piece if is_run and has_han(piece) else [piece]
         return [piece.lower() for piece in pieces] if self._folded else pieces
 
     @cached_property
