@@ -15,6 +15,8 @@ from ..cpu_kernels import embed_later, for_cpu, make_foldable
 from .symbols import Symbols
 
 SherpaTarget = Literal["sherpa-online", "sherpa-offline"]
+# Computing the vectors of more tokens at once would take too much memory as the graph loads.
+MOST_TABULATED = 1024
 
 
 def sherpa_graph(file: ModelFile, symbols: Symbols, target: SherpaTarget) -> bytes:
@@ -41,8 +43,7 @@ def _look_up(graph: Graph, step: Graph, ids: list[int], rows: str) -> dict[str, 
     """Return what the step is given for the tokens `ids[rows]`."""
     tokens = graph.ints(ids)
     given = {"token": graph.op("Gather", tokens, rows)}
-    # To spell all tokens at once would take seconds.
-    if "characters" not in step.needed(["embedded"]) and make_foldable(step, "embedded"):
+    if len(ids) <= MOST_TABULATED and make_foldable(step, "embedded"):
         # ONNX Runtime computes this as it loads the graph, so the file need not hold it.
         (table,) = graph.include(step, {"token": tokens}, "embedded")
         given["embedded"] = graph.op("Gather", table, rows)
@@ -79,10 +80,7 @@ def _online(step: Graph, start: Floats, symbols: Symbols) -> onnx.ModelProto:
 
 
 def _offline(step: Graph, start: Floats, symbols: Symbols) -> onnx.ModelProto:
-    """(x [N, L], x_lens [N]) -> nll [N], with the start and the end of the sentence added.
-
-    Only the recurrence goes token by token. The softmax then reads its weights once.
-    """
+    """(x [N, L], x_lens [N]) -> nll [N], with the start and the end of the sentence added."""
     graph = Graph("sherpa.")
     op, ints = graph.op, graph.ints
     ids, end = [*symbols.ids, END], ints(len(symbols.ids))
@@ -93,19 +91,24 @@ def _offline(step: Graph, start: Floats, symbols: Symbols) -> onnx.ModelProto:
     times = op("Unsqueeze", times, ints([1]))
     targets = op("Where", op("Less", times, "x_lens"), op("Concat", x, ends, axis=0), end)
 
-    given, body = _look_up(graph, step, ids, fed), Graph("body.")
-    ports = {name: f"body.{name}" for name in ("state", *given)}
-    outputs = body.include(step, ports, "next_state", "features")
     states = op("Tile", graph.floats(start), op("Concat", rows, ints([1]), axis=0))
-    # sherpa's older ONNX Runtime packs int4 weights only if the loop holds them itself.
-    loop = Body(body.nodes, [*ports.values()], outputs, body.constants)
-    graph.scan(loop, [states], [*given.values()], ["last", "all"])
-
-    (log_probs,) = graph.include(step, {"features": op("Flatten", "all", axis=2)}, "log_probs")
-    columns = op("Reshape", op("Gather", ints(ids), targets), ints([-1, 1]))
-    scores = op("Reshape", op("GatherElements", log_probs, columns, axis=1), op("Shape", fed))
+    columns = op("Unsqueeze", op("Gather", ints(ids), targets), ints([2]))
+    graph.scan(_scoring_step(step, ids), [states], [fed, columns], ["last", "picked"])
+    scores = op("Squeeze", "picked", ints([2]))
     scores = op("Where", op("LessOrEqual", times, "x_lens"), scores, graph.floats(0))
     op("Neg", op("ReduceSum", scores, ints([0]), keepdims=0), name="nll")
     return graph.model(
         {"x": (np.int64, ["N", "L"]), "x_lens": (np.int64, ["N"])}, {"nll": (np.float32, ["N"])}
+    )
+
+
+def _scoring_step(step: Graph, ids: list[int]) -> Body:
+    """(state [N, S], rows of `ids` [N], target [N, 1]) -> (next state, the target's score)."""
+    graph = Graph("body.")
+    given = {"state": "body.state", **_look_up(graph, step, ids, "body.rows")}
+    state, log_probs = graph.include(step, given, "next_state", "log_probs")
+    score = graph.op("GatherElements", log_probs, "body.target", axis=1)
+    # sherpa's older ONNX Runtime packs int4 weights only if the loop holds them itself.
+    return Body(
+        graph.nodes, ["body.state", "body.rows", "body.target"], [state, score], graph.constants
     )
