@@ -72,10 +72,9 @@ class Graph:
 
     def include(self, source: "Graph", given: Mapping[str, str], *outputs: str) -> list[str]:
         """Compute `outputs` of `source` here, where own values stand in for the `given` ones."""
-        made = source.needed(outputs, given) - set(given)
-        nodes = [node for node in source.nodes if not made.isdisjoint(node.output)]
+        needed, nodes = source._cut(outputs, given)
         scope = f"{self._prefix}{len(self.nodes)}/"
-        names = {name: f"{self._prefix}/{name}" for name in source.constants if name in made}
+        names = {name: f"{self._prefix}/{name}" for name in source.constants if name in needed}
         self.constants |= {own: source.constants[name] for name, own in names.items()}
         names |= {name: scope + name for node in nodes for name in node.output} | dict(given)
         self.nodes += [renamed(node, lambda name: names.get(name, name)) for node in nodes]
@@ -111,9 +110,7 @@ class Graph:
 
     def model(self, inputs: Ports, outputs: Ports) -> onnx.ModelProto:
         """Return a model of just the nodes that lead from `inputs` to `outputs`."""
-        needed = self.needed(outputs, inputs)
-        made = needed - set(inputs)
-        nodes = [node for node in self.nodes if not made.isdisjoint(node.output)]
+        needed, nodes = self._cut(outputs, inputs)
         graph = helper.make_graph(
             nodes,
             PRODUCER,
@@ -126,6 +123,13 @@ class Graph:
         return helper.make_model(
             graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name=PRODUCER
         )
+
+    def _cut(
+        self, outputs: Collection[str], inputs: Collection[str]
+    ) -> tuple[set[str], list[onnx.NodeProto]]:
+        needed = self.needed(outputs, inputs)
+        made = needed - set(inputs)
+        return needed, [node for node in self.nodes if not made.isdisjoint(node.output)]
 
 
 def renamed(node: onnx.NodeProto, rename: Callable[[str], str]) -> onnx.NodeProto:

@@ -14,7 +14,7 @@ from onnx import helper, numpy_helper
 
 from ...alphabet import SPELLING_LENGTH
 from ...model_file import ModelFile
-from ..graph import Graph
+from ..graph import Graph, renamed
 from ..interface import Floats
 from .device import Device
 
@@ -52,7 +52,7 @@ class Network:
         self._aliases: dict[str, str] = {}
         self.widths: list[int] = []
         for node in step.node:
-            self._add(_rewire(node, [self._own(name) for name in node.input], PREFIX))
+            self._add(renamed(node, self._own))
         used = {name for node in self._nodes.values() for name in node.input}
         self.constants = {name: value for name, value in self.constants.items() if name in used}
         before = next(
@@ -73,10 +73,10 @@ class Network:
     def include(self, graph: Graph, given: Mapping[str, str]) -> Values:
         """Add the nodes to `graph`, whose own values stand in for the `given` ones."""
         scope = f"{len(graph.nodes)}/"
-        names = {name: scope + name for node in self._nodes.values() for name in node.output}
-        names |= {self._own(name): value for name, value in given.items()}
-        for node in self._nodes.values():
-            graph.nodes.append(_rewire(node, [names.get(name, name) for name in node.input], scope))
+        names = {self._own(name): value for name, value in given.items()}
+        nodes = [node for first, node in self._nodes.items() if first not in names]
+        names |= {name: scope + name for node in nodes for name in node.output}
+        graph.nodes += [renamed(node, lambda name: names.get(name, name)) for node in nodes]
         return lambda name: names[self._own(name)]
 
     def carried(self, values: Values) -> dict[str, str]:
@@ -199,10 +199,3 @@ class Network:
         identity = np.eye(attributes["K"], dtype=np.float32)
         weights: Floats = session.run(None, {node.input[0]: identity})[0]
         return weights
-
-
-def _rewire(node: onnx.NodeProto, inputs: list[str], output_prefix: str) -> onnx.NodeProto:
-    outputs = [output_prefix + name for name in node.output]
-    copy = helper.make_node(node.op_type, inputs, outputs, domain=node.domain)
-    copy.attribute.extend(node.attribute)
-    return copy

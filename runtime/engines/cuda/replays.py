@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...model_file import ModelFile
+from ..parts import blocks
 from .device import Buffer, Device, run_options
 from .network import ONES, ONES_WIDTH, Network
 from .programs import Builder, Plan, Program
@@ -138,8 +139,7 @@ class Replays:
     def spell(self, characters: NDArray[np.int32], first: int) -> None:
         """Write the vectors of words [N, SPELLING_LENGTH] to the table, from row `first` on."""
         slots = np.arange(first, first + len(characters))
-        for start in range(0, len(slots), SPELLING_ROWS):
-            block = slice(start, start + SPELLING_ROWS)
+        for block in blocks(0, len(slots), SPELLING_ROWS):
             inputs: Inputs = {"characters": characters[block], "slots": slots[block, None]}
             self.run(Plan("spellings"), inputs, self._resident[TABLE])
 

@@ -63,3 +63,10 @@ def test_states_are_values(model):
 def test_a_model_pickles_by_path(model):
     assert len(data := pickle.dumps(model)) < 1000
     assert pickle.loads(data).score("the cat") == model.score("the cat")
+
+
+@pytest.mark.parametrize("sentence", ["", "the zzq sat on it's mat", "the cat </s> <s> a dog sat"])
+@pytest.mark.parametrize(("bos", "eos"), [(True, True), (False, True), (True, False)])
+def test_a_sentence_scores_the_sum_of_its_words(model, sentence, bos, eos):
+    words = [score.log_prob for score in model.full_scores(sentence, bos, eos)]
+    assert model.score(sentence, bos, eos) == pytest.approx(sum(words), abs=1e-4)
