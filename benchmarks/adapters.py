@@ -13,7 +13,7 @@ from lmtool import LanguageModel
 from lmtool.export.sherpa import SherpaTarget, Symbols, sherpa_graph
 from lmtool.runtime.asr import Rescorer, Weights, kenlm
 from lmtool.runtime.engines.onnx_runtime import onnxruntime, session_options
-from lmtool.runtime.vocabulary import END, UNKNOWN
+from lmtool.runtime.vocabulary.ids import END, UNKNOWN
 
 from .comparison import as_ids
 from .workloads import Texts, in_chunks

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 
-from lmtool.export.precision import Precision
-from lmtool.runtime.lines import read_lines
+from lmtool.export.graph.precision import Precision
+from lmtool.runtime.files.lines import read_lines
 from lmtool.runtime.text.characters import MARKER
-from lmtool.runtime.vocabulary import FIRST_WORD
+from lmtool.runtime.vocabulary.ids import FIRST_WORD
 from lmtool.train.batches import sentence_spans
 from lmtool.train.corpus.corpus import Corpus
 

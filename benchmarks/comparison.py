@@ -10,7 +10,7 @@ from statistics import mean, median
 from typing import Literal
 
 from lmtool import LanguageModel
-from lmtool.runtime.vocabulary import END
+from lmtool.runtime.vocabulary.ids import END
 
 from .stock import Way
 from .workloads import Ids, Texts

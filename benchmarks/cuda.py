@@ -17,13 +17,13 @@ import torch
 from numpy.typing import NDArray
 
 from lmtool import LanguageModel
-from lmtool.export.precision import Precision
+from lmtool.export.graph.precision import Precision
 from lmtool.runtime.engines import recurrent_weights
 from lmtool.runtime.engines.cuda.device import Device
 from lmtool.runtime.engines.cuda.engine import CudaEngine
 from lmtool.runtime.engines.cuda.requirements import PROVIDER, load_cuda
 from lmtool.runtime.errors import DeviceError
-from lmtool.runtime.vocabulary import END
+from lmtool.runtime.vocabulary.ids import END
 from lmtool.train.corpus.corpus import Corpus
 
 from .cuda_peers import InOnnxRuntime, InTorch, Ours

@@ -18,7 +18,7 @@ from torch import Tensor
 
 from lmtool import LanguageModel
 from lmtool.runtime.engines.onnx_runtime import onnxruntime
-from lmtool.runtime.vocabulary import END, PAD
+from lmtool.runtime.vocabulary.ids import END, PAD
 
 from .stock import Stock
 from .workloads import TEMPERATURE, TOP_K, Texts

@@ -13,9 +13,9 @@ import torch
 
 from lmtool.export import export
 from lmtool.export.assembly import assemble
-from lmtool.export.precision import Precision
+from lmtool.export.graph.precision import Precision
 from lmtool.runtime.text.settings import ReadingSettings, TextSettings
-from lmtool.runtime.vocabulary import FIRST_WORD, Vocabulary
+from lmtool.runtime.vocabulary.ids import FIRST_WORD, Vocabulary
 from lmtool.train import train
 from lmtool.train.corpus.build import build_corpus
 from lmtool.train.corpus.corpus import Corpus

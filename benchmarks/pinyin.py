@@ -16,8 +16,8 @@ import numpy as np
 from kaldialign import edit_distance
 
 from lmtool import LanguageModel
+from lmtool.runtime.files.lines import read_lines
 from lmtool.runtime.ime import PinyinInput
-from lmtool.runtime.lines import read_lines
 
 PAGE = 5
 

@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from lmtool import LanguageModel
-from lmtool.runtime.vocabulary import END
+from lmtool.runtime.vocabulary.ids import END
 
 from .stock import Way
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import cast
 
 from lmtool.runtime.errors import InputError
-from lmtool.runtime.lines import arriving_lines
+from lmtool.runtime.files.lines import arriving_lines
 
 # C0 and C1 controls, which a terminal would obey, and the separators that some readers split at.
 CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029]")

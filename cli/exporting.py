@@ -71,7 +71,7 @@ def info(model: Model, json: Json = False) -> None:
 
     Example: lmtool info model.onnx
     """
-    from lmtool.runtime.model_file import ModelFile
+    from lmtool.runtime.files.model_file import ModelFile
 
     facts = ModelFile.open(model).describe()
     lines = (f"{name.replace('_', ' '):17}{value}" for name, value in facts.items())

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import lmtool
 from lmtool.runtime.chunks import chunks
-from lmtool.runtime.lines import read_lines
+from lmtool.runtime.files.lines import read_lines
 
 from .console import note, result, standard_input, to_json
 from .options import Device, Encoding, Json, Model, Threads

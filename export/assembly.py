@@ -5,17 +5,17 @@ from collections.abc import Collection
 from torch import Tensor
 
 from lmtool.runtime.asr import seen
-from lmtool.runtime.model_file import Header
-from lmtool.runtime.vocabulary import END
+from lmtool.runtime.files.model_file import Header
+from lmtool.runtime.vocabulary.ids import END
 from lmtool.train.corpus.corpus import Corpus
 from lmtool.train.network.characters import CharacterEncoder
 from lmtool.train.network.network import Network
 
-from .calibration import calibrate
+from .chinese.readings import pinyin_sections
 from .container import pack
-from .precision import Precision
-from .readings import pinyin_sections
-from .step_graph import StepGraph
+from .graph.calibration import calibrate
+from .graph.precision import Precision
+from .graph.step_graph import StepGraph
 
 OPTIONAL_TABLES = "pinyin", "seen"
 

@@ -4,9 +4,9 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from lmtool.runtime.atomic import write_atomically
+from lmtool.runtime.files.atomic import write_atomically
 from lmtool.runtime.model import LanguageModel
-from lmtool.runtime.vocabulary import END
+from lmtool.runtime.vocabulary.ids import END
 
 # Written here, so that no sentence of the user's corpus is shipped with an application.
 SAMPLES = [

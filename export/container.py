@@ -9,7 +9,7 @@ from dataclasses import asdict, replace
 import onnx
 
 from lmtool.runtime.errors import RunError
-from lmtool.runtime.model_file import (
+from lmtool.runtime.files.model_file import (
     DIGEST_LENGTH,
     FORMAT_VERSION,
     MAX_FILE_BYTES,

@@ -6,15 +6,15 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal, get_args
 
-from lmtool.runtime.atomic import write_atomically
 from lmtool.runtime.errors import InputError
-from lmtool.runtime.model_file import ModelFile
+from lmtool.runtime.files.atomic import write_atomically
+from lmtool.runtime.files.model_file import ModelFile
 from lmtool.train.evaluation import start_state
 from lmtool.train.run_folder import RunFolder
 
 from .assembly import OPTIONAL_TABLES, assemble
 from .assets import write_assets
-from .precision import Precision
+from .graph.precision import Precision
 from .sherpa import SherpaTarget, match_symbols, sherpa_graph, verify_sherpa
 from .verification import verify
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from lmtool.runtime.engines.cpu import CpuEngine
 from lmtool.runtime.engines.onnx_runtime import onnxruntime, session_options
 from lmtool.runtime.errors import RunError
-from lmtool.runtime.model_file import ModelFile
+from lmtool.runtime.files.model_file import ModelFile
 from lmtool.runtime.scorer import Scorer
 from lmtool.train.batches import Stream, sentence_spans, stream_spans, windows
 from lmtool.train.evaluation import sentence_perplexity, to_perplexity

@@ -9,7 +9,7 @@ import psutil
 
 from .model import LanguageModel
 from .text.writer import Writer
-from .vocabulary import END, FIRST_WORD
+from .vocabulary.ids import END, FIRST_WORD
 
 SENTENCE_TOKENS = 20
 STEPS, BEAM, BATCH_SENTENCES = 3000, 16, 1024

@@ -11,7 +11,7 @@ from .errors import InputError
 from .model import LanguageModel
 from .text.sentences import is_prepared, read_sentences
 from .text.settings import ReadingSettings
-from .vocabulary import END
+from .vocabulary.ids import END
 
 SENTENCES_AT_ONCE, CHARACTERS_AT_ONCE = 2048, 1 << 19
 

@@ -14,10 +14,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .chunks import chunks
-from .encoder import Encoder
 from .engines import open_engine
 from .errors import InputError, ModelError
-from .model_file import ModelFile
+from .files.model_file import ModelFile
 from .prediction import Candidate, Predictor
 from .sampling import Sampling
 from .scorer import Scorer, Token
@@ -25,7 +24,8 @@ from .state import State
 from .text.settings import TextSettings
 from .text.tokenizer import Tokenizer
 from .text.writer import Script
-from .vocabulary import END, Vocabulary
+from .vocabulary.encoder import Encoder
+from .vocabulary.ids import END, Vocabulary
 
 # How much `score_batch` holds as tokens at once.
 TEXTS_AT_ONCE, CHARACTERS_AT_ONCE = 8192, 1 << 21

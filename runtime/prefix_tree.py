@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from .sequences import Sequences
+from .vocabulary.sequences import Sequences
 
 
 class PrefixTree:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .errors import InputError
-from .vocabulary import END
+from .vocabulary.ids import END
 
 
 @dataclass(frozen=True)

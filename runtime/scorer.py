@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from .engines.interface import Engine, Floats, Ids, apart
 from .errors import InputError
-from .model_file import ModelFile
+from .files.model_file import ModelFile
 from .prefix_tree import PrefixTree
-from .sequences import Sequences, number_unseen
 from .state import State
-from .vocabulary import END, UNKNOWN
+from .vocabulary.ids import END, UNKNOWN
+from .vocabulary.sequences import Sequences, number_unseen
 
 # An id, or a word outside the vocabulary that a character-aware model reads by its spelling.
 # Such a word scores as `<unk>`.

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import settings
 
 from lmtool import LanguageModel
-from lmtool.runtime.atomic import write_atomically
+from lmtool.runtime.files.atomic import write_atomically
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")

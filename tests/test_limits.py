@@ -9,9 +9,9 @@ from dataclasses import asdict
 import psutil
 import pytest
 
-from lmtool.runtime import model_file
 from lmtool.runtime.asr import Hypothesis, Rescorer, Utterance, Weights, tuning
 from lmtool.runtime.errors import InputError
+from lmtool.runtime.files import model_file
 from lmtool.runtime.ime import UserMemory
 from lmtool.runtime.ime.user_file import Entry
 

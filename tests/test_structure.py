@@ -38,4 +38,4 @@ def test_each_folder_imports_only_what_it_may(folder):
 def test_only_the_engines_touch_onnx_runtime():
     users = offenders("runtime", {"onnx", "onnxruntime", "lmtool.runtime.engines.onnx_runtime"})
     assert users
-    assert all(path.startswith("runtime/engines/") for path in users)
+    assert all(path.startswith(("runtime/engines/", "runtime/graph/")) for path in users)

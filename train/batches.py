@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from lmtool.runtime.vocabulary import END, PAD
+from lmtool.runtime.vocabulary.ids import END, PAD
 
 from .network.indices import Ids
 from .recipe import Recipe

@@ -7,7 +7,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter
 
-from lmtool.runtime.atomic import write_atomically
+from lmtool.runtime.files.atomic import write_atomically
 
 from .schedule import Metrics
 

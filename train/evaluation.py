@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lmtool.runtime.vocabulary import END
+from lmtool.runtime.vocabulary.ids import END
 
 from .batches import Spans, Stream, sentence_spans, stream_spans, windows
 from .network.network import Network

@@ -15,8 +15,8 @@ from pydantic import BaseModel, ConfigDict
 from safetensors import SafetensorError
 from torch import Tensor
 
-from lmtool.runtime.atomic import remove_leftovers, write_atomically
 from lmtool.runtime.errors import RunError
+from lmtool.runtime.files.atomic import remove_leftovers, write_atomically
 
 from .checkpoint import Groups, pack, unpack
 from .corpus.corpus import Corpus

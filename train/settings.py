@@ -12,7 +12,7 @@ from typing import Self, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from lmtool.runtime.errors import InputError
-from lmtool.runtime.lines import read_whole
+from lmtool.runtime.files.lines import read_whole
 from lmtool.runtime.text.settings import ReadingSettings, TextSettings
 
 from .corpus.settings import CorpusSettings

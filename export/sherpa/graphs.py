@@ -6,12 +6,12 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from lmtool.runtime.engines.graph import Body, Graph
 from lmtool.runtime.engines.interface import Floats
-from lmtool.runtime.model_file import ModelFile
-from lmtool.runtime.vocabulary import END
+from lmtool.runtime.files.model_file import ModelFile
+from lmtool.runtime.graph.builder import Body, Graph
+from lmtool.runtime.vocabulary.ids import END
 
-from ..cpu_kernels import embed_later, for_cpu, make_foldable
+from ..graph.cpu_kernels import embed_later, for_cpu, make_foldable
 from .symbols import Symbols
 
 SherpaTarget = Literal["sherpa-online", "sherpa-offline"]

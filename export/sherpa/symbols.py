@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lmtool.runtime.errors import InputError
-from lmtool.runtime.lines import SAVE_AS_UTF8, read_fragments, read_lines
+from lmtool.runtime.files.lines import SAVE_AS_UTF8, read_fragments, read_lines
 from lmtool.runtime.text.characters import MARKER, has_han
 from lmtool.runtime.text.tokenizer import Tokenizer
-from lmtool.runtime.vocabulary import END, FIRST_WORD
+from lmtool.runtime.vocabulary.ids import END, FIRST_WORD
 from lmtool.train.corpus.corpus import Corpus
 from lmtool.train.corpus.sources import fingerprint
 from lmtool.train.corpus.word_lists import BLANKS, DISAMBIGUATION, control_id

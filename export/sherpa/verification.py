@@ -7,9 +7,9 @@ import numpy as np
 from lmtool.runtime.engines.cpu import CpuEngine
 from lmtool.runtime.engines.onnx_runtime import onnxruntime, session_options
 from lmtool.runtime.errors import RunError
-from lmtool.runtime.model_file import ModelFile
+from lmtool.runtime.files.model_file import ModelFile
 from lmtool.runtime.scorer import Scorer
-from lmtool.runtime.vocabulary import END
+from lmtool.runtime.vocabulary.ids import END
 from lmtool.train.batches import Stream
 
 from ..verification import TOLERANCES

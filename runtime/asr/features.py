@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..chunks import chunks
 from ..model import LanguageModel
 from ..state import State
-from ..vocabulary import END, UNKNOWN
+from ..vocabulary.ids import END, UNKNOWN
 from .homophones import Homophones
 from .hotwords import Hotwords
 from .nbest import Utterance

@@ -7,7 +7,7 @@ So each of many homophones scores lower than the audio warrants.
 from collections import Counter
 from collections.abc import Sequence
 
-from ..model_file import ModelFile
+from ..files.model_file import ModelFile
 
 
 class Homophones:

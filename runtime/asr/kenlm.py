@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 from .. import state as runtime
 from ..model import LanguageModel as Runtime
-from ..vocabulary import CONTROL_TOKENS, END, START
+from ..vocabulary.ids import CONTROL_TOKENS, END, START
 from .word_scorer import LN_10, ORDER, WordScorer
 
 _START_WORD, _END_WORD = CONTROL_TOKENS[START], CONTROL_TOKENS[END]

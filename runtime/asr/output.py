@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
-from ..atomic import replacing
 from ..errors import InputError
-from ..lines import COMPRESSED_SUFFIXES
+from ..files.atomic import replacing
+from ..files.lines import COMPRESSED_SUFFIXES
 from .rescorer import Ranking
 
 Form = Literal["lists", "best", "costs"]

@@ -11,8 +11,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..model_file import ModelFile
-from ..vocabulary import FIRST_WORD
+from ..files.model_file import ModelFile
+from ..vocabulary.ids import FIRST_WORD
 
 SECTION = "seen"
 HASHES = 4

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import InputError
-from ..lines import read_whole
+from ..files.lines import read_whole
 
 LARGEST_WEIGHT = 1e9
 MOST_FILE_BYTES = 1 << 20

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ..model import LanguageModel
 from ..state import State
 from ..text.characters import has_han
-from ..vocabulary import UNKNOWN
+from ..vocabulary.ids import UNKNOWN
 
 LN_10 = math.log(10)
 # Decoders merge beams that agree in their last `order - 1` words. An LSTM sees them all.

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 
 from ..errors import DeviceError, InputError
-from ..model_file import Header, ModelFile
+from ..files.model_file import Header, ModelFile
 from .interface import Engine
 
 # From this size a GPU wins even one token at a time, with a margin for a faster CPU than the one

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..model_file import ModelFile
+from ..files.model_file import ModelFile
 from ..prefix_tree import PrefixTree
 from ..sampling import Sampling
-from ..sequences import number_unseen
-from ..vocabulary import END, UNKNOWN
+from ..vocabulary.ids import END, UNKNOWN
+from ..vocabulary.sequences import number_unseen
 from .input_vectors import InputVectors
 from .interface import Floats, Ids, apart, walk_by_trace
 from .parts import Parts, blocks

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..alphabet import Alphabet
-from ..model_file import ModelFile
+from ..files.model_file import ModelFile
+from ..vocabulary.alphabet import Alphabet
 from .interface import Ids
 from .parts import Parts, blocks
 

@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from ..errors import ModelError
-from ..model_file import OWN_BYTES, ModelFile
+from ..files.model_file import OWN_BYTES, ModelFile
 from .interface import Floats
 from .onnx_runtime import onnxruntime, session_options
 

@@ -6,8 +6,8 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from ..model_file import Header
-from ..vocabulary import END
+from ..files.model_file import Header
+from ..vocabulary.ids import END
 from .interface import Floats, Ids
 from .parts import Parts, blocks
 

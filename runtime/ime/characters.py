@@ -12,7 +12,7 @@ from ..engines.interface import Floats
 from ..scorer import Scorer, Token
 from ..state import State
 from ..text.characters import MARKER, han_runs
-from ..vocabulary import UNKNOWN, Vocabulary
+from ..vocabulary.ids import UNKNOWN, Vocabulary
 
 # ln P(one particular character | <unk>)
 UNKNOWN_CHARGE = -8.0

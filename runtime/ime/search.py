@@ -7,7 +7,7 @@ from heapq import merge
 from typing import NamedTuple
 
 from ..state import State
-from ..vocabulary import END
+from ..vocabulary.ids import END
 from .beam import Beam, Conversion, extend
 from .learned import Match, Matcher
 from .memory import UserMemory

@@ -7,9 +7,9 @@ import stat
 from pathlib import Path
 from typing import NamedTuple
 
-from ..atomic import remove_leftovers, write_atomically
 from ..errors import InputError
-from ..lines import read_whole
+from ..files.atomic import remove_leftovers, write_atomically
+from ..files.lines import read_whole
 
 FORMAT, VERSION = "lmtool user words", 1
 LONGEST_TEXT = 64

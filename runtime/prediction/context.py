@@ -1,11 +1,11 @@
 """The state at the cursor, computed from where the text last changed."""
 
-from ..encoder import Encoder
 from ..errors import InputError
 from ..scorer import Scorer, Token
 from ..state import State
 from ..text.characters import compiled
-from ..vocabulary import END
+from ..vocabulary.encoder import Encoder
+from ..vocabulary.ids import END
 
 _AFTER_FULL_STOP = (
     r"[。！？]+[”’」』）]*"

@@ -12,7 +12,7 @@ from ..engines.interface import Ids
 from ..text.characters import MARKER, han_runs, has_han
 from ..text.settings import TextSettings
 from ..text.words import CLITIC
-from ..vocabulary import FIRST_WORD, Vocabulary
+from ..vocabulary.ids import FIRST_WORD, Vocabulary
 from .typed import is_letter
 
 # What is left of "don't" when contractions are split.

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..encoder import Encoder
 from ..engines.interface import Floats
 from ..errors import InputError
 from ..sampling import likeliest
 from ..scorer import Scorer
 from ..state import State
 from ..text.characters import has_han
-from ..vocabulary import END
+from ..vocabulary.encoder import Encoder
+from ..vocabulary.ids import END
 from .context import ContextReader, begins_sentence
 from .joining import Path, whole_words
 from .parts import Parts, Role

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from ..lines import COMPRESSED_SUFFIXES, read_fragments
+from ..files.lines import COMPRESSED_SUFFIXES, read_fragments
 from .html import strip_html
 from .records import read_records
 from .settings import ReadingSettings

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any
 
 from ..errors import InputError
-from ..vocabulary import UNKNOWN_TOKEN
+from ..vocabulary.ids import UNKNOWN_TOKEN
 from .characters import HAN, MARKER, compiled, has_han
 
 _REMEMBERED_UNITS = 1 << 16

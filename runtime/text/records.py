@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..errors import InputError
-from ..lines import read_lines
+from ..files.lines import read_lines
 from .settings import ReadingSettings
 
 

@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from ..lines import SAVE_AS_UTF8, read_lines
+from ..files.lines import SAVE_AS_UTF8, read_lines
 from .characters import compiled
 from .cleaning import clean
 from .paragraphs import read_paragraphs

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..engines.interface import Ids
-from ..vocabulary import FIRST_WORD, UNKNOWN, UNKNOWN_TOKEN, Vocabulary
+from ..vocabulary.ids import FIRST_WORD, UNKNOWN, UNKNOWN_TOKEN, Vocabulary
 from .characters import MARKER, is_wide
 from .settings import TextSettings
 from .words import CLITIC

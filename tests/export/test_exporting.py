@@ -5,7 +5,8 @@ import shutil
 import pytest
 
 from lmtool import LanguageModel, LmtoolError
-from lmtool.export import export, precision
+from lmtool.export import export
+from lmtool.export.graph import precision
 
 
 def test_int8_is_the_default_and_costs_little(workshop, tmp_path):

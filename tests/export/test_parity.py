@@ -7,11 +7,11 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lmtool.export import cpu_kernels
 from lmtool.export.assembly import assemble
+from lmtool.export.graph import cpu_kernels
 from lmtool.runtime.engines.cpu import CpuEngine
 from lmtool.runtime.engines.onnx_runtime import onnxruntime, session_options
-from lmtool.runtime.model_file import OWN_BYTES, ModelFile
+from lmtool.runtime.files.model_file import OWN_BYTES, ModelFile
 from lmtool.train.network.network import Network
 from lmtool.train.network.settings import NetworkSettings
 from lmtool.train.run_folder import RunFolder

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from lmtool.export.assets import write_assets
-from lmtool.export.readings import LEAST_BYTES, pinyin_sections
+from lmtool.export.chinese.readings import LEAST_BYTES, pinyin_sections
 from lmtool.runtime.errors import ModelError
 from lmtool.runtime.ime import PinyinInput
 from lmtool.runtime.ime.pairs import Pairs
-from lmtool.runtime.vocabulary import Vocabulary
+from lmtool.runtime.vocabulary.ids import Vocabulary
 from lmtool.train.run_folder import RunFolder
 
 
@@ -64,7 +64,7 @@ def test_a_small_model_stays_small(file):
 
 
 def test_a_budget_drops_the_rarest_words(workshop, monkeypatch, file):
-    monkeypatch.setattr("lmtool.export.readings.LEAST_BYTES", 100)
+    monkeypatch.setattr("lmtool.export.chinese.readings.LEAST_BYTES", 100)
     lexicon = pinyin_sections(RunFolder(workshop.run("chinese")).corpus, 0)["lexicon"]
     assert 40 < sum(len(words.encode()) for _, _, words in lexicon) <= 100
     assert max(group[1] for group in lexicon) == max(group[1] for group in file.json("lexicon"))

@@ -11,9 +11,9 @@ import sentencepiece
 
 from lmtool import LanguageModel, LmtoolError
 from lmtool.export import export
-from lmtool.runtime.engines.graph import Graph
 from lmtool.runtime.engines.onnx_runtime import onnxruntime
 from lmtool.runtime.errors import InputError
+from lmtool.runtime.graph.builder import Graph
 from lmtool.train import train
 
 sherpa_onnx = pytest.importorskip("sherpa_onnx")

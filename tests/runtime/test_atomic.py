@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from lmtool.runtime import atomic
-from lmtool.runtime.atomic import write_atomically
 from lmtool.runtime.errors import InputError
+from lmtool.runtime.files import atomic
+from lmtool.runtime.files.atomic import write_atomically
 from lmtool.runtime.ime import UserMemory
 
 

@@ -3,7 +3,7 @@ import math
 import pytest
 
 from lmtool import LmtoolError, evaluate
-from lmtool.runtime.vocabulary import END, UNKNOWN
+from lmtool.runtime.vocabulary.ids import END, UNKNOWN
 
 LINES = ["The cat sat on the mat.", "Anna met xqz.", "Hello, world."]
 

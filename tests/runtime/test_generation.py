@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lmtool import LmtoolError
-from lmtool.runtime.vocabulary import END
+from lmtool.runtime.vocabulary.ids import END
 
 
 def test_greedy_generation_follows_the_likeliest_tokens(lm):

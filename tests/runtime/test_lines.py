@@ -5,9 +5,9 @@ import lzma
 
 import pytest
 
-from lmtool.runtime import lines
 from lmtool.runtime.errors import InputError
-from lmtool.runtime.lines import arriving_lines, read_fragments, read_lines, read_whole
+from lmtool.runtime.files import lines
+from lmtool.runtime.files.lines import arriving_lines, read_fragments, read_lines, read_whole
 
 TEXT = "one line\n\n第二行\n"
 LINES = ["one line", "", "第二行"]

@@ -8,7 +8,7 @@ import pytest
 
 from lmtool import LanguageModel, LmtoolError
 from lmtool.export.container import pack
-from lmtool.runtime.model_file import ModelFile
+from lmtool.runtime.files.model_file import ModelFile
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from lmtool import LanguageModel, LmtoolError
 from lmtool.runtime.engines import input_vectors
-from lmtool.runtime.vocabulary import END, PAD, START, UNKNOWN
+from lmtool.runtime.vocabulary.ids import END, PAD, START, UNKNOWN
 
 WORDS = [
     "the",

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from lmtool.runtime import token_table
 from lmtool.runtime.errors import InputError
-from lmtool.runtime.vocabulary import (
+from lmtool.runtime.vocabulary import token_table
+from lmtool.runtime.vocabulary.ids import (
     CONTROL_TOKENS,
     END,
     FIRST_WORD,

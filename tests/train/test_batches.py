@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lmtool.runtime.vocabulary import END, PAD
+from lmtool.runtime.vocabulary.ids import END, PAD
 from lmtool.train.batches import Epoch
 from lmtool.train.recipe import Recipe
 

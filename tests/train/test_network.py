@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from lmtool.runtime.vocabulary import PAD
+from lmtool.runtime.vocabulary.ids import PAD
 from lmtool.train.batches import Batch
 from lmtool.train.network.indices import Parcel, Room, SteadyRoom
 from lmtool.train.network.network import Network

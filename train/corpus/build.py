@@ -10,7 +10,7 @@ from lmtool.runtime.text.characters import has_han
 from lmtool.runtime.text.sentences import PARTS
 from lmtool.runtime.text.settings import ReadingSettings, TextSettings
 from lmtool.runtime.text.tokenizer import Tokenizer
-from lmtool.runtime.vocabulary import END, Vocabulary
+from lmtool.runtime.vocabulary.ids import END, Vocabulary
 
 from .corpus import Corpus, ids_path, map_ids
 from .encoding import count_tokens, write_ids

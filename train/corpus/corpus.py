@@ -8,10 +8,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lmtool.runtime.atomic import write_atomically
 from lmtool.runtime.errors import RunError
+from lmtool.runtime.files.atomic import write_atomically
 from lmtool.runtime.text.settings import ReadingSettings, TextSettings
-from lmtool.runtime.vocabulary import Vocabulary
+from lmtool.runtime.vocabulary.ids import Vocabulary
 
 from .encoding import ID_TYPE
 from .prepared import DAMAGE, Prepared

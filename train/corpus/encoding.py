@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lmtool.runtime.text.tokenizer import Tokenizer
-from lmtool.runtime.vocabulary import END, Vocabulary
+from lmtool.runtime.vocabulary.ids import END, Vocabulary
 
 from .counting import add_counts
 from .workers import parallel_map

@@ -9,7 +9,7 @@ from lmtool.runtime.text.characters import han_runs
 from lmtool.runtime.text.sentences import PARTS, PREPARED_FILE, is_prepared
 from lmtool.runtime.text.settings import ReadingSettings, TextSettings
 from lmtool.runtime.text.tokenizer import Tokenizer
-from lmtool.runtime.vocabulary import Vocabulary
+from lmtool.runtime.vocabulary.ids import Vocabulary
 
 from .builtin import write_builtin_corpus
 from .cleaning import Cleaned, clean_files, copy_prepared

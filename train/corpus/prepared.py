@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from lmtool.runtime.errors import InputError
 from lmtool.runtime.text.settings import ReadingSettings, TextSettings
-from lmtool.runtime.vocabulary import Vocabulary
+from lmtool.runtime.vocabulary.ids import Vocabulary
 
 # What reading JSON of the wrong shape may raise.
 DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError)

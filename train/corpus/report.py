@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lmtool.runtime.vocabulary import END, UNKNOWN
+from lmtool.runtime.vocabulary.ids import END, UNKNOWN
 
 _SHOWN = 120  # characters of an example
 

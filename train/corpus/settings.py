@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lmtool.runtime.errors import InputError
-from lmtool.runtime.model_file import MAX_VOCABULARY
-from lmtool.runtime.vocabulary import FIRST_WORD
+from lmtool.runtime.files.model_file import MAX_VOCABULARY
+from lmtool.runtime.vocabulary.ids import FIRST_WORD
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from lmtool.runtime.errors import InputError
-from lmtool.runtime.lines import COMPRESSED_SUFFIXES
+from lmtool.runtime.files.lines import COMPRESSED_SUFFIXES
 from lmtool.runtime.text.paragraphs import HTML_SUFFIXES, format_suffix
 from lmtool.runtime.text.sentences import PARTS
 

@@ -9,7 +9,7 @@ from lmtool.runtime.errors import InputError
 from lmtool.runtime.text.characters import MARKER
 from lmtool.runtime.text.pieces import split_units
 from lmtool.runtime.text.settings import TextSettings
-from lmtool.runtime.vocabulary import FIRST_WORD, UNKNOWN_TOKEN
+from lmtool.runtime.vocabulary.ids import FIRST_WORD, UNKNOWN_TOKEN
 
 from .encoding import count_tokens
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from lmtool.runtime.text.characters import MARKER
 from lmtool.runtime.text.tokenizer import Tokenizer
-from lmtool.runtime.vocabulary import CONTROL_TOKENS, FIRST_WORD, UNKNOWN_TOKEN
+from lmtool.runtime.vocabulary.ids import CONTROL_TOKENS, FIRST_WORD, UNKNOWN_TOKEN
 
 from .settings import CorpusSettings
 from .word_lists import control_id, read_first_column

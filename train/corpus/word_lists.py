@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from lmtool.runtime.errors import InputError
-from lmtool.runtime.lines import SAVE_AS_UTF8, read_lines
-from lmtool.runtime.vocabulary import END, PAD, UNKNOWN
+from lmtool.runtime.files.lines import SAVE_AS_UTF8, read_lines
+from lmtool.runtime.vocabulary.ids import END, PAD, UNKNOWN
 
 # In characters. jieba stores every prefix of a word, so its memory follows the square of this.
 LONGEST_ENTRY = 1_000

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lmtool.runtime.vocabulary import PAD, START
+from lmtool.runtime.vocabulary.ids import PAD, START
 
 from .indices import Arranged, Ids, Indices, Room
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lmtool.runtime.alphabet import BLANK, Alphabet
+from lmtool.runtime.vocabulary.alphabet import BLANK, Alphabet
 
 from .indices import Arranged, Ids, Indices, Parcel, Room
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from ...errors import InputError
-from ...lines import read_fragments
+from ...files.lines import read_fragments
 from ..nbest import Utterance
 from . import espnet, kaldi
 from .archives import Archives, read_archive

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...errors import InputError
-from ...lines import LONGEST_LINE, read_lines
+from ...files.lines import LONGEST_LINE, read_lines
 from ..nbest import LOWEST_SCORE
 
 LONGEST_TEXT = 100_000  # characters; an edit distance takes the square of the length

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from ...lines import LONGEST_LINE, read_fragments
+from ...files.lines import LONGEST_LINE, read_fragments
 from ..nbest import Utterance
 from .fields import Place, json_problem
 from .json_lines import read_hypothesis

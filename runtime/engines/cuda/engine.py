@@ -9,12 +9,12 @@ from typing import Literal
 
 import numpy as np
 
-from ...alphabet import Alphabet
-from ...model_file import ModelFile
+from ...files.model_file import ModelFile
 from ...prefix_tree import PrefixTree
 from ...sampling import Sampling
-from ...sequences import number_unseen
-from ...vocabulary import END, UNKNOWN
+from ...vocabulary.alphabet import Alphabet
+from ...vocabulary.ids import END, UNKNOWN
+from ...vocabulary.sequences import number_unseen
 from ..interface import Floats, Ids, apart, walk_by_trace
 from .batches import NARROW, batches, picks, steps_for, tree_steps
 from .device import Buffer, Device

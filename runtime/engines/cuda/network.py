@@ -12,9 +12,9 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-from ...alphabet import SPELLING_LENGTH
-from ...model_file import ModelFile
-from ..graph import Graph, renamed
+from ...files.model_file import ModelFile
+from ...graph.builder import Graph, renamed
+from ...vocabulary.alphabet import SPELLING_LENGTH
 from ..interface import Floats
 from .device import Device
 

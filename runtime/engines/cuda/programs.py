@@ -11,10 +11,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 import onnx
 
-from ...alphabet import SPELLING_LENGTH
-from ...model_file import Header
-from ...vocabulary import UNKNOWN
-from ..graph import Ports
+from ...files.model_file import Header
+from ...graph.builder import Ports
+from ...vocabulary.alphabet import SPELLING_LENGTH
+from ...vocabulary.ids import UNKNOWN
 from .network import ONES, ONES_WIDTH, Network, Values
 from .ranking import Ranking
 from .wiring import PICKS, ROWS, TABLE, Wiring

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import onnx
 
-from ...vocabulary import END
+from ...vocabulary.ids import END
 from .network import NEVER, Network, Values
 from .wiring import ROWS, Wiring
 

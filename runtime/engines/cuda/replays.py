@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...model_file import ModelFile
+from ...files.model_file import ModelFile
 from ..parts import blocks
 from .device import Buffer, Device, run_options
 from .network import ONES, ONES_WIDTH, Network

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..graph import Graph
+from ...graph.builder import Graph
 
 # The dimensions that each capture fixes.
 ROWS, PICKS, SLOTS = "rows", "picks", "slots"

@@ -5,7 +5,7 @@ from lmtool import LanguageModel
 from lmtool.export import export
 from lmtool.runtime.asr import Rescorer, Weights, seen
 from lmtool.runtime.asr.seen import SeenRuns
-from lmtool.runtime.vocabulary import END, UNKNOWN
+from lmtool.runtime.vocabulary.ids import END, UNKNOWN
 from lmtool.train import train
 
 

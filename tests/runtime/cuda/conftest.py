@@ -9,7 +9,7 @@ from lmtool.runtime.engines.cuda.engine import CudaEngine
 from lmtool.runtime.engines.cuda.gpu import Gpu
 from lmtool.runtime.engines.cuda.requirements import load_cuda
 from lmtool.runtime.errors import DeviceError
-from lmtool.runtime.model_file import ModelFile
+from lmtool.runtime.files.model_file import ModelFile
 
 SPELLED = {"input": "characters", "tied": False, "filters": (4, 6, 5), "highways": 1}
 NETWORKS = {

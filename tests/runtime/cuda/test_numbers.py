@@ -14,7 +14,7 @@ from lmtool.runtime.engines.interface import apart
 from lmtool.runtime.prefix_tree import PrefixTree
 from lmtool.runtime.sampling import Sampling
 from lmtool.runtime.scorer import Scorer
-from lmtool.runtime.vocabulary import END
+from lmtool.runtime.vocabulary.ids import END
 
 UNSEEN = ["zebra", "quokka", "élan"]
 

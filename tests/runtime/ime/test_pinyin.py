@@ -65,7 +65,7 @@ def test_characters_that_the_model_lacks_come_last(ime, chinese, offered):
 
 @pytest.mark.trains
 def test_every_character_of_pypinyin_can_be_typed(ime, offered):
-    from lmtool.export.dictionary import character_readings
+    from lmtool.export.chinese.dictionary import character_readings
 
     readings = character_readings()
     found = {s: set(offered(ime, s)) for s in {own[0] for own in readings.values()}}

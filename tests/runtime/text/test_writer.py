@@ -4,7 +4,7 @@ import pytest
 from lmtool.runtime.text.settings import TextSettings
 from lmtool.runtime.text.tokenizer import Tokenizer
 from lmtool.runtime.text.writer import Script, Writer
-from lmtool.runtime.vocabulary import END, Vocabulary
+from lmtool.runtime.vocabulary.ids import END, Vocabulary
 
 NAMES = {"i": "I", "london": "London"}
 

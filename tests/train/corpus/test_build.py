@@ -10,7 +10,7 @@ import pytest
 from lmtool.runtime.errors import InputError, RunError
 from lmtool.runtime.text.tokenizer import Tokenizer
 from lmtool.runtime.text.writer import Writer
-from lmtool.runtime.vocabulary import END, FIRST_WORD, PAD, START, UNKNOWN
+from lmtool.runtime.vocabulary.ids import END, FIRST_WORD, PAD, START, UNKNOWN
 from lmtool.train.corpus import counting, splitting
 from lmtool.train.corpus.corpus import Corpus
 

@@ -5,7 +5,7 @@ import pytest
 from lmtool.runtime.errors import InputError
 from lmtool.runtime.text.sentences import read_sentences
 from lmtool.runtime.text.tokenizer import Tokenizer
-from lmtool.runtime.vocabulary import END
+from lmtool.runtime.vocabulary.ids import END
 from lmtool.train.corpus.prepare import prepare
 
 

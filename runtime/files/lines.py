@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from .errors import InputError
+from ..errors import InputError
 
 LONGEST_LINE = 1 << 24  # characters
 COMPRESSED_SUFFIXES = (".gz", ".xz", ".bz2", ".zst")

@@ -3,7 +3,7 @@
 import numpy as np
 from torch import Tensor
 
-from lmtool.runtime.engines.graph import Graph
+from lmtool.runtime.graph.builder import Graph
 from lmtool.train.network import ngrams
 from lmtool.train.network.bands import Bands
 from lmtool.train.network.characters import CharacterEncoder, Highway

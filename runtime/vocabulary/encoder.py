@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .errors import InputError
-from .scorer import Token
+from ..errors import InputError
+from ..scorer import Token
+from ..text.characters import MARKER
+from ..text.tokenizer import Tokenizer
+from .ids import END, UNKNOWN, UNKNOWN_TOKEN, Vocabulary
 from .sequences import Sequences
-from .text.characters import MARKER
-from .text.tokenizer import Tokenizer
-from .vocabulary import END, UNKNOWN, UNKNOWN_TOKEN, Vocabulary
 
 # The words of so many texts stay in the processor's cache until they are looked up.
 TEXTS_AT_ONCE = 64

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import repeat
 from typing import Any, Self, overload
 
-from .errors import InputError
+from ..errors import InputError
 from .token_table import TokenTable
 
 PAD, UNKNOWN, START, END, FIRST_WORD = range(5)

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .errors import ModelError
+from ..errors import ModelError
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 2**31 - 1  # protobuf's own limit

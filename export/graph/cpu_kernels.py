@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import onnx
 
-from lmtool.runtime.engines.graph import Graph, renamed
+from lmtool.runtime.graph.builder import Graph, renamed
 
 INTEGER_PRODUCT = "MatMulIntegerToFloat"
 # Up to this many tokens times hidden units, every token's input to the gates takes 4 MB at most.

@@ -5,8 +5,8 @@ import onnx
 from numpy.typing import NDArray
 from torch import Tensor
 
-from lmtool.runtime.alphabet import SPELLING_LENGTH
-from lmtool.runtime.engines.graph import Graph, Ports
+from lmtool.runtime.graph.builder import Graph, Ports
+from lmtool.runtime.vocabulary.alphabet import SPELLING_LENGTH
 from lmtool.train.network.bands import Bands
 from lmtool.train.network.characters import CharacterEncoder
 from lmtool.train.network.network import Network

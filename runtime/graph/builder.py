@@ -8,7 +8,7 @@ import onnx
 from numpy.typing import ArrayLike, NDArray
 from onnx import helper, numpy_helper
 
-from ..model_file import PRODUCER
+from ..files.model_file import PRODUCER
 
 # ONNX Runtime refuses the newest versions, which are onnx's defaults.
 OPSET, IR_VERSION = 17, 8

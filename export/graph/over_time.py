@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from lmtool.runtime.engines.graph import Body, Graph, renamed
+from lmtool.runtime.graph.builder import Body, Graph, renamed
 
 from .cpu_kernels import for_one_row
 

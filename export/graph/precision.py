@@ -6,7 +6,7 @@ from typing import Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from lmtool.runtime.engines.graph import Graph
+from lmtool.runtime.graph.builder import Graph
 
 Precision = Literal["int8", "int4", "fp16", "fp32"]
 Ranges = Mapping[str, tuple[float, float]]

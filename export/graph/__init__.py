@@ -1,0 +1,1 @@
+"""The network as ONNX nodes, in each precision."""

@@ -1,0 +1,1 @@
+"""The tokens that a model knows, and how text becomes their ids."""
