@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from .console import result, to_json
-from .options import Device, Json, Model, Threads
+from .options import Commands, Device, Json, Model, Threads
 
 
 def bench(model: Model, device: Device = "auto", threads: Threads = 1, json: Json = False) -> None:
@@ -23,3 +23,6 @@ def bench(model: Model, device: Device = "auto", threads: Threads = 1, json: Jso
         f"memory      {found.memory_mb:,.0f} MB, and {found.batch_memory_mb:,.0f} MB after batches",
     ]
     result(to_json(asdict(found)) if json else "\n".join(lines))
+
+
+COMMANDS: Commands = {"bench": bench}

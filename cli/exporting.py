@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from .console import note, result, suggest, to_json
-from .options import Json, Model
+from .options import Commands, Json, Model
 
 
 def export(
@@ -76,3 +76,6 @@ def info(model: Model, json: Json = False) -> None:
     facts = ModelFile.open(model).describe()
     lines = (f"{name.replace('_', ' '):17}{value}" for name, value in facts.items())
     result(to_json(facts) if json else "\n".join(lines))
+
+
+COMMANDS: Commands = {"export": export, "info": info}

@@ -9,7 +9,7 @@ from typer import Argument, Option
 import lmtool
 
 from .console import result, standard_input, to_json
-from .options import Device, Json, Model
+from .options import Commands, Device, Json, Model
 
 Fuzzy = Annotated[
     list[str] | None,
@@ -62,3 +62,6 @@ def playground(
 
     lm = lmtool.LanguageModel(model, device)
     result(play(lm, pinyin, ",".join(fuzzy or ()), user_file))
+
+
+COMMANDS: Commands = {"convert": convert, "type": playground}

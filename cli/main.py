@@ -10,7 +10,7 @@ from typer.core import TyperGroup
 
 from lmtool.runtime.errors import LmtoolError
 
-from . import bench, exporting, input_method, rescoring, scoring, training, writing
+from . import bench, decoding, exporting, input_method, rescoring, scoring, training, writing
 from .console import note, result, visible
 
 TRAINING_MODULES = {
@@ -45,18 +45,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command()(training.prepare)
-app.command()(training.train)
-app.command()(exporting.export)
-app.command()(exporting.info)
-app.command()(scoring.score)
-app.command("eval")(scoring.evaluate)
-app.command()(writing.generate)
-app.command()(writing.predict)
-app.command()(input_method.convert)
-app.command("type")(input_method.playground)
-app.command()(rescoring.rescore)
-app.command()(bench.bench)
+for module in training, exporting, scoring, writing, input_method, rescoring, decoding, bench:
+    for name, command in module.COMMANDS.items():
+        app.command(name)(command)
 
 
 def _show_version(wanted: bool) -> None:

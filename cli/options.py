@@ -1,5 +1,6 @@
 """The arguments and options that several commands share."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -10,3 +11,6 @@ Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where to run; cuda
 Threads = Annotated[int, Option(min=1, help="Threads for scoring in batches.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Encoding = Annotated[str, Option(metavar="NAME", help="The text's encoding, such as gb18030.")]
+
+# What each module offers to `main`: its commands by name.
+Commands = dict[str, Callable[..., None]]

@@ -9,7 +9,7 @@ from typer import Argument, Option
 import lmtool
 
 from .console import note, result, to_json
-from .options import Device, Encoding, Json, Model, Threads
+from .options import Commands, Device, Encoding, Json, Model, Threads
 
 if TYPE_CHECKING:
     from lmtool.runtime.asr import Report
@@ -148,3 +148,6 @@ def _describe(report: "Report", hotwords: bool) -> str:
         if hotwords or name != "hotword_bonus"
     ]
     return "\n".join([*lines, f"Weights: {' '.join(options)}"])
+
+
+COMMANDS: Commands = {"rescore": rescore}

@@ -11,7 +11,7 @@ from lmtool.runtime.chunks import chunks
 from lmtool.runtime.files.lines import read_lines
 
 from .console import note, result, standard_input, to_json
-from .options import Device, Encoding, Json, Model, Threads
+from .options import Commands, Device, Encoding, Json, Model, Threads
 
 LINES_AT_ONCE = 4096
 CHARACTERS_AT_ONCE = 1 << 20
@@ -82,3 +82,6 @@ def evaluate(
         f"unknown words.\n{found.tokens:,} tokens in {found.sentences:,} sentences, {found.oov:,} "
         f"unknown; {found.bits_per_character:.3f} bits a character."
     )
+
+
+COMMANDS: Commands = {"score": score, "eval": evaluate}

@@ -10,7 +10,7 @@ from typer import Argument, Context, Option
 from lmtool.runtime.errors import InputError
 
 from .console import note, result, suggest, to_json
-from .options import Device, Json
+from .options import Commands, Device, Json
 
 Corpus = Annotated[list[Path] | None, Argument(help="Text files or folders.", show_default=False)]
 Config = Annotated[Path | None, Option(metavar="FILE", help="A TOML file of settings.")]
@@ -184,3 +184,6 @@ def _settings(context: Context, assignments: list[str] | None) -> dict[str, obje
             raise InputError(f"--set takes KEY=VALUE, such as hidden=1024, not {assignment!r}.")
         values[key.strip().replace("-", "_")] = value.strip()
     return values
+
+
+COMMANDS: Commands = {"prepare": prepare, "train": train}

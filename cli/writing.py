@@ -8,7 +8,7 @@ from typer import Argument, Option
 import lmtool
 
 from .console import result, standard_input, to_json
-from .options import Device, Json, Model
+from .options import Commands, Device, Json, Model
 
 
 def generate(
@@ -65,3 +65,6 @@ def predict(
             result(to_json([candidate._asdict() for candidate in candidates]))
         else:
             result("\t".join(candidate.text for candidate in candidates))
+
+
+COMMANDS: Commands = {"generate": generate, "predict": predict}

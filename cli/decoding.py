@@ -1,0 +1,5 @@
+"""`lmtool decode`."""
+
+from .options import Commands
+
+COMMANDS: Commands = {}
