@@ -14,6 +14,7 @@ class Recipe(BaseModel):
     minutes: PositiveFloat | None = None
     seed: Annotated[int, Field(ge=0, lt=1 << 32)] = 1
     mixed_precision: bool = True
+    counts: Literal["auto", "yes", "no"] = "auto"  # a table of n-gram counts beside the network
 
     batching: Literal["segments", "stream", "sentences"] = "segments"
     batch_size: Annotated[int, Field(ge=1, le=65536)] = 64
