@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
 from itertools import repeat
 from typing import Any, Self, overload
 
 from ..errors import InputError
+from ..lazy import lazy
+from .prefixes import PrefixIndex
 from .token_table import TokenTable
 
 PAD, UNKNOWN, START, END, FIRST_WORD = range(5)
@@ -57,18 +58,23 @@ class Vocabulary:
                     self._irregular[token] = spelling
         self._cases = cases.decode()
 
-    @cached_property
+    @lazy
     def tokens(self) -> list[str]:
         """Every token, by id. Scoring needs neither this list nor `ids`, which are large."""
         return self._table.tokens()
 
-    @cached_property
+    @lazy
     def ids(self) -> dict[str, int]:
         """The id of each token that a text can hold."""
         ids = dict(zip(self.tokens, range(len(self)), strict=True))
         for control in (PAD, START, END):
             del ids[CONTROL_TOKENS[control]]
         return ids
+
+    @lazy
+    def prefixes(self) -> PrefixIndex:
+        """Every token but the control tokens, found by how it begins."""
+        return PrefixIndex(zip(self.tokens[FIRST_WORD:], range(FIRST_WORD, len(self)), strict=True))
 
     def __len__(self) -> int:
         return len(self._table)
@@ -108,7 +114,7 @@ class Vocabulary:
         length = math.log(stop) + (len(word) - 1) * math.log1p(-stop)
         return length + sum(map(log_probs.get, word, repeat(unseen)))
 
-    @cached_property
+    @lazy
     def _character_model(self) -> tuple[dict[str, float], float, float]:
         """Witten-Bell character unigrams, the log-probability of any other, and P(word ends)."""
         counts = self._table.count_characters(FIRST_WORD)
