@@ -13,7 +13,7 @@ from lmtool.runtime.asr import Hypothesis, Rescorer, Utterance, Weights, tuning
 from lmtool.runtime.errors import InputError
 from lmtool.runtime.files import model_file
 from lmtool.runtime.ime import UserMemory
-from lmtool.runtime.ime.user_file import Entry
+from lmtool.runtime.ime.memory import Entry
 
 # Megabytes and seconds of CPU. An idle command takes about 100 MB, or 300 with PyTorch.
 CAP = 600, 30

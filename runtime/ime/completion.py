@@ -10,8 +10,7 @@ from ..model import LanguageModel
 from ..prediction import Candidate
 from ..prediction.typed import follow_case, split_at_cursor
 from ..text.characters import fold_apostrophes
-from .memory import UserMemory
-from .user_file import Entry
+from .memory import Entry, UserMemory
 
 # The most probability that goes to the user's words, and to those that followed the last word.
 WORD_SHARE, PAIR_SHARE = 0.1, 0.3

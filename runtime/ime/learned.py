@@ -6,10 +6,9 @@ from functools import lru_cache
 from heapq import nlargest
 from typing import NamedTuple
 
-from .memory import UserMemory
+from .memory import Entry, UserMemory
 from .readings import Readings
 from .spelling import Edge, Kind
-from .user_file import Entry
 
 # Of the words that begin with one initial, only the most used are followed.
 MOST_MATCHES = 48

@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from .candidates import PinyinCandidate
-from .user_file import Entry
+from .memory import Entry
 
 LONGEST_NAME, LONGEST_PHRASE = 4, 8
 

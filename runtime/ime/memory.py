@@ -1,143 +1,470 @@
-"""What one user has chosen and added, for pinyin and for completion alike."""
+"""What one user has chosen, added and imported, for pinyin and for completion alike.
 
+docs/pinyin.md gives the format of the file in which it is kept.
+"""
+
+import errno
+import json
+import os
+import re
+import stat
+import threading
+import unicodedata
 import warnings
-from collections.abc import Collection, Iterable
-from itertools import count, islice
-from os import PathLike
+from bisect import bisect_left, insort
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from heapq import nlargest
+from itertools import chain, count, islice
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from ..errors import InputError
-from .user_file import LONGEST_TEXT, MOST_ENTRIES, MOST_USES, Entry, UserFile
+from ..files.atomic import remove_leftovers, write_atomically
+from ..files.lines import read_whole
 
-# How many choices a word that was added on purpose counts as.
-ADDED_USES = 3
-USUAL_LIMIT = 10_000
+FORMAT, VERSION = "lmtool user words", 2
+LONGEST_TEXT = 64
+USUAL_LIMIT, MOST_ENTRIES, MOST_IMPORTED = 10_000, 200_000, 500_000
+MOST_BYTES = 32 << 20
+MOST_USES = (1 << 53) - 1  # what any reader of JSON holds exactly
+ADDED_USES = 3  # how many choices a word that was added on purpose counts as
+LOCK_SECONDS = 10
+_ADVICE = "Repair it, or move it away to start afresh."
+_SYLLABLES = re.compile("(?:(?:[zcs]h|[b-df-hj-np-tw-z]|(?=[aeo]))[aeiouv]{1,3}(?:ng?|r)? )+")
+
+Key = tuple[str, str, str]
+
+
+def fold(text: str) -> str:
+    """Return `text` in lower case and without accents: `Zoë` is `zoe`."""
+    if text.isascii():
+        return text.lower()
+    return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", text.lower()))
+
+
+class Entry(NamedTuple):
+    """A phrase with its `pinyin`, a plain word, or a word that came `after` another."""
+
+    text: str
+    pinyin: str = ""  # syllables with spaces between, or any letters: "li kun", "t xu"
+    after: str = ""  # in lower case
+    uses: int = 1  # 0 for an imported word
+    added: bool = False
+
+    @property
+    def key(self) -> Key:
+        return self.text.lower(), self.pinyin, self.after
+
+    @property
+    def is_word(self) -> bool:
+        return not (self.pinyin or self.after)
+
+    @property
+    def group(self) -> tuple[str, str]:
+        """Its first syllable, the word before it, or its first letter."""
+        if self.pinyin:
+            return "pinyin", self.pinyin.partition(" ")[0]
+        return ("after", self.after) if self.after else ("letter", self.text.lower()[0])
+
+    @property
+    def code(self) -> str:
+        """What reaches it in pinyin input: syllables, each with a space after it ("li kun "), or
+        else letters that are typed as they stand ("txu")."""
+        spaced = self.pinyin + " "
+        return spaced if _SYLLABLES.fullmatch(spaced) else self.pinyin.replace(" ", "")
+
+    @property
+    def is_regular(self) -> bool:
+        """Whether it has a syllable for each character, or none, as version 1 demands."""
+        return not self.pinyin or self.pinyin.count(" ") + 1 == len(self.text)
+
+    def mentions(self, word: str) -> bool:
+        """Whether it would bring `word` back. The learned characters of a name would."""
+        if self.pinyin and not self.added and not self.text.isascii():
+            return self.text in word or (len(word) > 1 and word in self.text)
+        return bool(word) and word.lower() in (self.text.lower(), self.after)
+
+    def is_valid(self) -> bool:
+        return (
+            tuple(map(type, self)) == (str, str, str, int, bool)
+            and 0 < len(self.text.strip()) <= len(self.text) <= LONGEST_TEXT
+            and len(self.after) <= LONGEST_TEXT
+            and len(self.pinyin) <= 7 * LONGEST_TEXT
+            # A joiner holds the parts of an emoji together.
+            and (self.text.replace("\u200d", "") + self.pinyin + self.after).isprintable()
+            and (0 if self.added else 1) <= self.uses <= MOST_USES
+        )
+
+
+# Each entry that one `learn` counted, with what was remembered of it before, and when that was.
+Lesson = list[tuple[Entry, Entry | None, int]]
+
+
+class WordIndex:
+    """Entries by a name of theirs, which can also be searched by its beginning."""
+
+    def __init__(self, name: Callable[[Entry], str], entries: Iterable[Entry]) -> None:
+        """An entry whose name is empty is left out."""
+        self._name = name
+        self.entries: dict[str, list[Entry]] = {}
+        for entry in entries:
+            self.entries.setdefault(name(entry), []).append(entry)
+        self.entries.pop("", None)
+        self._names = sorted(self.entries)
+
+    def add(self, entry: Entry) -> None:
+        if name := self._name(entry):
+            if name not in self.entries:
+                insort(self._names, name)
+            self.entries[name] = [*self.entries.get(name, ()), entry]
+
+    def remove(self, entry: Entry) -> None:
+        if name := self._name(entry):
+            self.entries[name] = [other for other in self.entries[name] if other != entry]
+            if not self.entries[name]:
+                del self._names[bisect_left(self._names, name)], self.entries[name]
+
+    def first_from(self, name: str) -> str:
+        """Return the first name that does not sort before `name`, or nothing."""
+        place = bisect_left(self._names, name)
+        return "".join(self._names[place : place + 1])
+
+    def beginning(self, prefix: str) -> Iterator[Entry]:
+        """Yield the entries whose name begins with `prefix`."""
+        low, high = (bisect_left(self._names, prefix + tail) for tail in ("", "\U0010ffff"))
+        for name in self._names[low:high]:
+            yield from self.entries.get(name, ())
+
+
+def _by_code(entry: Entry) -> str:
+    return entry.code
+
+
+def _by_text(entry: Entry) -> str:
+    return "" if entry.after else fold(entry.text)
 
 
 class UserMemory:
     """At most `limit` entries. The one unused for longest makes room, but never an added word.
 
     With a `path`, every change is saved at once. Without one, nothing is stored anywhere.
-    By default the limit is 10,000, unless the file already holds more.
+    By default the limit is 10,000, unless the file already holds more. Threads may share a
+    memory, and processes a file.
+
+    Attributes:
+        imported: The imported words, which do not count towards `limit`.
+        revision: A number that changes whenever the contents do.
+        word_uses: The sum of the uses of the plain words.
     """
 
     def __init__(
-        self, path: str | PathLike[str] | None = None, *, limit: int | None = None
+        self, path: str | os.PathLike[str] | None = None, *, limit: int | None = None
     ) -> None:
         if limit is not None and not 1 <= limit <= MOST_ENTRIES:
             raise InputError(f"limit must be from 1 to {MOST_ENTRIES:,}, not {limit}.")
         self._limit, self._is_limited = limit or USUAL_LIMIT, limit is not None
         self._file = None if path is None else UserFile(path)
+        self._lock = threading.RLock()
+        self._clock = count()
         self._unsaved = False
+        self.revision = 0
         self._replace([])
-        self._refresh()
+        self._replace_imported(())
+        self._read()
 
     def __len__(self) -> int:
-        return len(self._entries)
+        return len(self._entries) + len(self.imported)
 
     def entries(self) -> list[Entry]:
-        """Return every entry, the most recently used last."""
-        return list(self._entries.values())
+        """Return the imported words and then every other entry, the most recently used last."""
+        return [*self.imported, *self._entries.values()]
 
     def group(self, name: tuple[str, str]) -> Collection[Entry]:
-        """Return the entries whose `Entry.group` is `name`, the most recently used last."""
-        return self._groups.get(name, {}).values()
+        """Return the used entries whose `Entry.group` is `name`, the most recently used last."""
+        return list(self._groups.get(name, {}).values())
 
     def get(self, entry: Entry) -> Entry | None:
-        """Return what is remembered of an entry."""
+        """Return what is remembered of the uses of an entry."""
         return self._entries.get(entry.key)
 
     def recency(self, entry: Entry) -> int:
         """Return a number that is higher for an entry that was used later."""
         return self._times.get(entry.key, -1)
 
-    def learn(self, entries: Iterable[Entry]) -> None:
+    def words(self, prefix: str, limit: int = 50) -> list[Entry]:
+        """Return words that begin with `prefix`, whatever the case and accents, most used first."""
+        used, imported = (index.beginning(fold(prefix)) for index in self._indexes(_by_text))
+        found = nlargest(limit, used, key=lambda entry: (entry.uses, self.recency(entry)))
+        return found + list(islice(imported, limit - len(found)))
+
+    def knows(self, word: str) -> bool:
+        """Whether the user has learned, added or imported a word, whatever its case and accents."""
+        return any(fold(word) in index.entries for index in self._indexes(_by_text))
+
+    def codes(self) -> tuple[WordIndex, WordIndex]:
+        """Return the used and the imported entries, by `Entry.code`."""
+        return self._indexes(_by_code)
+
+    def refresh(self) -> None:
+        """Take in what another program has saved. A damaged file is reported by the next change."""
+        if self._file:
+            with self._lock, suppress(InputError, OSError):
+                self._read()
+
+    def learn(self, entries: Iterable[Entry]) -> Lesson:
         """Count a use of each entry. A failed save only warns, so that typing can go on."""
+        lesson: Lesson = []
         if entries := [entry for entry in entries if entry.is_valid()]:
             try:
-                self._refresh()
+                with self._changing():
+                    lesson = [(entry, self.get(entry), self.recency(entry)) for entry in entries]
+                    self._count(entries)
+                    self._save()
             except (InputError, OSError) as error:
-                warnings.warn(f"Nothing is learned: {error}", stacklevel=3)
-                return
-            self._count(entries)
-            try:
+                trouble = "What was learned is not saved" if lesson else "Nothing is learned"
+                warnings.warn(f"{trouble}: {error}", stacklevel=3)
+        return lesson
+
+    def unlearn(self, lesson: Lesson) -> None:
+        """Take back what `learn` returned. A failed save only warns."""
+        if not lesson:
+            return
+        try:
+            with self._changing():
+                timed = {key: (self._times[key], entry) for key, entry in self._entries.items()}
+                for entry, old, time in lesson:
+                    if timed.pop(entry.key, None) and old:
+                        timed[entry.key] = time, old
+                self._replace(sorted(timed.values()))
                 self._save()
-            except OSError as error:
-                warnings.warn(f"What was learned is not saved: {error}", stacklevel=3)
+        except (InputError, OSError) as error:
+            warnings.warn(f"What was unlearned is not saved: {error}", stacklevel=3)
 
     def add(self, entries: Iterable[Entry]) -> None:
         """Put entries in the user's dictionary, where they stay until they are forgotten."""
         entries = [entry._replace(uses=ADDED_USES, added=True) for entry in entries]
         if not all(entry.is_valid() for entry in entries):
             raise InputError(f"A word must have 1 to {LONGEST_TEXT} printable characters.")
-        self._refresh()
-        added = {entry.key for entry in (*self._entries.values(), *entries) if entry.added}
-        if len(added) > self._limit:
-            raise InputError(f"The user dictionary is full at {self._limit:,} words. Forget some.")
-        self._count(entries)
-        self._save()
+        with self._changing():
+            added = {entry.key for entry in (*self._entries.values(), *entries) if entry.added}
+            if len(added) > self._limit:
+                raise InputError(
+                    f"The user dictionary is full at {self._limit:,} words. Forget some, or use "
+                    "import_words for a long list."
+                )
+            self._count(entries)
+            self._save()
+
+    def add_imported(self, entries: Iterable[Entry]) -> None:
+        """Keep valid entries of no uses as imported words: all of them in one save, or none."""
+        with self._changing():
+            before = self.imported
+            merged = tuple(dict.fromkeys(chain(before, entries)))
+            if len(merged) > MOST_IMPORTED:
+                raise InputError(f"At most {MOST_IMPORTED:,} readings of words can be imported.")
+            if self._file:
+                self._file.write(list(self._entries.values()), merged)
+            self._replace_imported(merged)
 
     def forget(self, word: str) -> bool:
         """Remove every entry that mentions a word, and return whether there was any."""
-        self._refresh()
-        kept = [entry for entry in self._entries.values() if not entry.mentions(word)]
-        found = len(kept) < len(self._entries)
-        self._keep(kept)
-        return found
+        return self._drop(lambda entry: entry.mentions(word))
 
     def clear(self) -> None:
         """Forget everything."""
-        self._refresh()
-        self._keep([])
+        self._drop(lambda entry: True)
 
-    def _keep(self, entries: list[Entry]) -> None:
-        if len(entries) < len(self._entries) or self._unsaved:
-            self._replace(entries)
-            self._save()
-        if self._file:
-            self._file.remove_leftovers()
+    def _drop(self, is_unwanted: Callable[[Entry], bool]) -> bool:
+        with self._changing():
+            size = len(self)
+            for entry in list(filter(is_unwanted, self._entries.values())):
+                self._remove(entry)
+            if any(map(is_unwanted, self.imported)):
+                self._replace_imported(tuple(e for e in self.imported if not is_unwanted(e)))
+            if len(self) < size or self._unsaved:
+                self._save()
+            if self._file:
+                self._file.remove_leftovers()
+            return len(self) < size
 
-    def _count(self, entries: list[Entry]) -> None:
+    def _indexes(self, name: Callable[[Entry], str]) -> tuple[WordIndex, WordIndex]:
+        """Each index is built when it is first asked for, since most programs need only one."""
+        with self._lock:
+            if name not in self._used_indexes:
+                self._used_indexes[name] = WordIndex(name, self._entries.values())
+            if name not in self._imported_indexes:
+                self._imported_indexes[name] = WordIndex(name, self.imported)
+            return self._used_indexes[name], self._imported_indexes[name]
+
+    def _count(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
             if old := self.get(entry):
                 self._remove(old)
                 uses = min(old.uses + entry.uses, MOST_USES)
                 entry = entry._replace(uses=uses, added=old.added or entry.added)
-            self._insert(entry)
+            self._insert(entry, next(self._clock))
         learned = (entry for entry in self._entries.values() if not entry.added)
         for oldest in list(islice(learned, max(0, len(self._entries) - self._limit))):
             self._remove(oldest)
 
-    def _insert(self, entry: Entry) -> None:
+    def _insert(self, entry: Entry, time: int) -> None:
         self._entries[entry.key] = self._groups.setdefault(entry.group, {})[entry.key] = entry
-        self._times[entry.key] = next(self._clock)
+        self._times[entry.key] = time
+        for index in self._used_indexes.values():
+            index.add(entry)
         self.word_uses += entry.uses * entry.is_word
+        self.revision += 1
 
     def _remove(self, entry: Entry) -> None:
         del self._entries[entry.key], self._times[entry.key], self._groups[entry.group][entry.key]
         if not self._groups[entry.group]:
             del self._groups[entry.group]
+        for index in self._used_indexes.values():
+            index.remove(entry)
         self.word_uses -= entry.uses * entry.is_word
+        self.revision += 1
 
-    def _replace(self, entries: list[Entry]) -> None:
-        self._entries: dict[tuple[str, str, str], Entry] = {}
-        self._groups: dict[tuple[str, str], dict[tuple[str, str, str], Entry]] = {}
-        self._times: dict[tuple[str, str, str], int] = {}
-        self._clock = count()
-        self.word_uses = 0  # of the entries that are plain words
-        self._count(entries)
+    def _replace(self, timed: Iterable[tuple[int, Entry]]) -> None:
+        self._entries: dict[Key, Entry] = {}
+        self._groups: dict[tuple[str, str], dict[Key, Entry]] = {}
+        self._times: dict[Key, int] = {}
+        self._used_indexes: dict[Callable[[Entry], str], WordIndex] = {}
+        self.word_uses = 0
+        self.revision += 1
+        for time, entry in timed:
+            self._insert(entry, time)
 
-    def _refresh(self) -> None:
-        """Take in what another program has saved, so that our next save does not undo it."""
+    def _replace_imported(self, imported: tuple[Entry, ...]) -> None:
+        self.imported = imported
+        self._imported_indexes: dict[Callable[[Entry], str], WordIndex] = {}
+        self.revision += 1
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        """Keep other writers out, and take in what they have saved, which a save would undo."""
+        with self._lock, self._file.locked() if self._file else nullcontext():
+            self._read()
+            yield
+
+    def _read(self) -> None:
         if self._file and self._file.has_changed():
-            entries = self._file.read()
+            entries, imported = self._file.read()
             if len(entries) > self._limit and not self._is_limited:
-                self._limit = (
-                    MOST_ENTRIES  # Its owner chose a higher limit, which it does not hold.
-                )
-            self._replace(entries)
+                self._limit = MOST_ENTRIES  # Its owner chose a higher limit than the usual one.
+            self._replace([])
+            self._count(entries)
+            if imported is not self.imported:
+                self._replace_imported(imported)
 
     def _save(self) -> None:
         if self._file:
             self._unsaved = True
-            self._file.write(self.entries())
+            self._file.write(list(self._entries.values()), self.imported)
             self._unsaved = False
+
+
+class UserFile:
+    """Readable by its owner alone, and replaced in one step."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (that one may raise)
+        self._seen: tuple[int, int, int] | None = None
+        self._refusal: tuple[tuple[int, int, int] | None, str] = None, ""
+        # The imported words are many and seldom change, so they are kept with their JSON.
+        self._imported: tuple[tuple[Entry, ...], bytes] = (), b""
+
+    def has_changed(self) -> bool:
+        """Whether the file differs from the one that was last read or written."""
+        return self._stamp() != self._seen
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Wait for other programs to end their changes, and make them wait for ours."""
+        from filelock import FileLock
+
+        path = self._path.resolve()
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = FileLock(path.with_name(f".{path.name}.lock"), LOCK_SECONDS, mode=0o600)
+        with lock.acquire(poll_interval=0.002):
+            yield
+
+    def read(self) -> tuple[list[Entry], tuple[Entry, ...]]:
+        """Return the entries and the imported words. A missing or empty file has none."""
+        stamp = self._stamp()
+        if stamp and stamp == self._refusal[0]:  # Every key asks again.
+            raise InputError(self._refusal[1])
+        text = read_whole(self._path, MOST_BYTES) if stamp else ""
+        try:
+            found = self._parse(text) if text.strip() else ([], ())
+        except InputError as error:
+            self._refusal = stamp, str(error)
+            raise
+        self._seen = stamp
+        return found
+
+    def write(self, entries: list[Entry], imported: tuple[Entry, ...]) -> None:
+        """Write the oldest version that can hold the words, which most programs can read."""
+        version = VERSION if imported or not all(entry.is_regular for entry in entries) else 1
+        rows = json.dumps(entries, ensure_ascii=False)
+        data = f'{{"format": "{FORMAT}", "version": {version}, "entries": {rows}'.encode()
+        if imported is not self._imported[0]:
+            self._imported = imported, _encode([entry[:2] for entry in imported])
+        data += (b',\n"imported": ' + self._imported[1] if imported else b"") + b"}\n"
+        if len(data) > MOST_BYTES:  # It could not be read again.
+            raise OSError(errno.EFBIG, f"Over {MOST_BYTES >> 20} MB of words", str(self._path))
+        write_atomically(self._path, data, mode=0o600)
+        self._seen = self._stamp()
+
+    def remove_leftovers(self) -> None:
+        """Delete what a crash in mid-save left behind, which may hold a word to be forgotten."""
+        path = self._path.resolve()
+        remove_leftovers(path.parent, path.name)
+
+    def _stamp(self) -> tuple[int, int, int] | None:
+        try:
+            status = self._path.stat()
+        except FileNotFoundError:
+            return None
+        if not stat.S_ISREG(status.st_mode):
+            raise InputError(f"{self._path} is not a file. To store nothing, name no user file.")
+        return status.st_size, status.st_mtime_ns, status.st_ino
+
+    def _parse(self, text: str) -> tuple[list[Entry], tuple[Entry, ...]]:
+        try:
+            data = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{self._path} is damaged or not JSON: {error}. {_ADVICE}") from None
+        if not isinstance(data, dict) or data.get("format") != FORMAT:
+            raise InputError(f"{self._path} is not an lmtool user file. Name another file.")
+        version, rows, words = data.get("version"), data.get("entries"), data.get("imported", [])
+        if isinstance(version, int) and version > VERSION:
+            raise InputError(
+                f"{self._path} has version {version}, newer than the {VERSION} that this lmtool "
+                "reads. Upgrade lmtool."
+            )
+        if version not in (1, 2) or not isinstance(rows, list) or not isinstance(words, list):
+            raise InputError(f"{self._path} lacks its version or its entries. {_ADVICE}")
+        for listed, most in (rows, MOST_ENTRIES), (words, MOST_IMPORTED):
+            if len(listed) > most:
+                raise InputError(f"{self._path} has over {most:,} entries. {_ADVICE}")
+        entries = list(self._checked(rows, (), "entry", regular=version == 1))
+        if (encoded := _encode(words)) != self._imported[1]:
+            imported = self._checked(words, ("", 0, True), "imported word", regular=False)
+            self._imported = tuple(imported), encoded
+        return entries, self._imported[0]
+
+    def _checked(
+        self, rows: list[Any], rest: tuple[Any, ...], kind: str, *, regular: bool
+    ) -> Iterator[Entry]:
+        """Yield each row as an entry, whose last fields are `rest`."""
+        for number, row in enumerate(rows, 1):
+            fits = isinstance(row, list) and len(row) + len(rest) == len(Entry._fields)
+            entry = Entry(*row, *rest) if fits else Entry("")
+            if not entry.is_valid() or (regular and not entry.is_regular):
+                raise InputError(f"{self._path} has a damaged {kind}, number {number}. {_ADVICE}")
+            yield entry
+
+
+def _encode(rows: list[Any]) -> bytes:
+    return json.dumps(rows, ensure_ascii=False).encode(errors="replace")

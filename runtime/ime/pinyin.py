@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterator
-from itertools import islice, product
+from itertools import islice
 from os import PathLike
 
 from ..errors import InputError
@@ -10,11 +10,10 @@ from ..model import LanguageModel
 from ..prediction.context import ContextReader
 from .candidates import Candidates, PinyinCandidate
 from .lessons import Choice, as_entry, built_phrases, corrected_word
-from .memory import UserMemory
+from .memory import Entry, UserMemory
 from .search import Search
 from .spelling import Fuzzy, Speller, fold_key
 from .tables import tables_of
-from .user_file import Entry
 
 MOST_KEYS = 2000
 CONTEXT_CHARACTERS = 64
@@ -155,10 +154,10 @@ class PinyinInput:
     def _read(self, word: str, pinyin: str | None) -> Iterator[tuple[str, ...]]:
         readings = self._tables.readings
         if pinyin is None:
-            choices = [readings.of(character) for character in word]
-            if not word or not all(choices):
+            ways = readings.of_word(word)
+            if word.isascii() or not ways:
                 raise InputError(f"{word!r:.60} has no known reading. Give its pinyin.")
-            return islice(product(*choices), MOST_READINGS)
+            return (tuple(way.split()) for way in ways)
         typed = "".join(map(fold_key, pinyin)).replace("'", " ").split()
         syllables = tuple(self._speller.syllable(keys.rstrip("12345")) for keys in typed)
         if len(syllables) != len(word) or not all(syllables):

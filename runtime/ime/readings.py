@@ -3,9 +3,14 @@
 import math
 from bisect import bisect_left
 from collections.abc import Container, Mapping
+from itertools import islice, product
 from typing import Any
 
 import numpy as np
+
+# Of a word that comes without its pinyin: the most readings, and the most of the likely ones.
+MOST_READINGS, MOST_LIKELY = 16, 4
+LIKELY_SHARE = 0.02
 
 
 class Readings:
@@ -18,6 +23,7 @@ class Readings:
         """`known` holds the characters that the model can score."""
         self._all: dict[str, str] = section["syllables"]
         self._known = known
+        self._choices: dict[tuple[str, bool], list[str]] = {}
         shares = {character: dict(pairs) for character, pairs in section["shares"].items()}
         self.inventory = sorted(self._all)
         self.characters: list[str] = []
@@ -52,8 +58,20 @@ class Readings:
         """Return the characters of a syllable that the model lacks, the commoner ones first."""
         return [character for character in self._all[syllable] if character not in self._known]
 
-    def of(self, character: str) -> list[str]:
+    def of_word(self, word: str, *, likely: bool = False) -> list[str]:
+        """Return the ways to type a word, such as "t xu", or none if a character has no reading."""
+        for character in word:
+            if (character, likely) not in self._choices:
+                self._choices[character, likely] = self._of(character, likely)
+        ways = product(*[self._choices[character, likely] for character in word])
+        kept = islice(ways, MOST_LIKELY if likely else MOST_READINGS)
+        return [" ".join(filter(None, way)) for way in kept]
+
+    def _of(self, character: str, likely: bool) -> list[str]:
         """Return a character's syllables, the commonest first where that is known."""
+        if character.isascii() or not character.isalpha():  # A mark is not typed.
+            return [character.lower() * character.isalpha()]
         if character in self._known and character in self.units:
-            return [self.syllables[unit] for unit in self.units[character]]
+            least = math.log(LIKELY_SHARE) if likely else -math.inf
+            return [self.syllables[u] for u in self.units[character] if self.log_shares[u] >= least]
         return [syllable for syllable, listed in self._all.items() if character in listed]

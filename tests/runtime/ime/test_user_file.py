@@ -1,4 +1,5 @@
 import errno
+import json
 import os
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import pytest
 
 from lmtool.runtime.errors import InputError
 from lmtool.runtime.ime import Completer, PinyinInput, UserMemory
-from lmtool.runtime.ime.user_file import Entry
+from lmtool.runtime.ime.memory import Entry
 
 # Written by the first release. Every later one must read it, so never regenerate it.
 VERSION_1 = Path(__file__).with_name("user-v1.json").read_text("utf-8")
@@ -19,6 +20,10 @@ def path(tmp_path):
     path = tmp_path / "user.json"
     path.write_text(VERSION_1, "utf-8")
     return path
+
+
+def copies(path):
+    return [other for other in path.parent.iterdir() if other.suffix != ".lock"]
 
 
 def test_a_version_1_file_gives_its_results(path, chinese, lm, offered):
@@ -37,7 +42,7 @@ def test_a_file_as_windows_saves_it_reads_the_same(path):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (VERSION_1.replace('"version": 1', '"version": 2').encode(), "version 2, newer than the 1"),
+        (VERSION_1.replace('"version": 1', '"version": 3').encode(), "version 3, newer than the 2"),
         (VERSION_1[:80].encode(), "damaged or not JSON"),
         (VERSION_1.replace("zeng hang", "zeng").encode(), "damaged entry, number 3"),
         (VERSION_1.replace(", 4,", ', "4",').encode(), "damaged entry, number 1"),
@@ -82,7 +87,7 @@ def test_a_full_disk_stops_neither_typing_nor_a_later_save(path, chinese, monkey
             pick(ime, "kun", "鲲")
         with pytest.raises(OSError, match="No space"):
             ime.forget("曾行")
-    assert list(path.parent.iterdir()) == [path]
+    assert copies(path) == [path]
     assert path.read_text("utf-8") == VERSION_1
     ime.forget("曾行")
     texts = [entry.text for entry in UserMemory(path).entries()]
@@ -97,12 +102,58 @@ def test_a_crash_in_mid_save_leaves_the_old_file_and_no_lasting_copy(path):
     )
     assert subprocess.run([sys.executable, "-c", code, path], check=False).returncode == 9
     assert path.read_text("utf-8") == VERSION_1
-    assert len(list(path.parent.iterdir())) == 2
+    assert len(copies(path)) == 2
     UserMemory(path).clear()
-    assert list(path.parent.iterdir()) == [path]
+    assert copies(path) == [path]
 
 
 def test_the_highest_count_stays_readable(path):
     path.write_text(VERSION_1.replace(", 4,", f", {2**53 - 1},"), "utf-8")
     UserMemory(path).learn([Entry("李琨", "li kun")])
     assert UserMemory(path).entries()[-1].uses == 2**53 - 1
+
+
+def test_two_processes_that_add_at_once_lose_nothing(tmp_path):
+    code = (
+        "import sys; from lmtool.runtime.ime.memory import Entry, UserMemory;"
+        "memory = UserMemory(sys.argv[1]); print(flush=True); input();"
+        "[memory.add([Entry(f'{sys.argv[2]}{n}')]) for n in range(100)]"
+    )
+    path, pipes = tmp_path / "user.json", {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    writers = [subprocess.Popen([sys.executable, "-c", code, path, n], **pipes) for n in "ab"]
+    for writer in writers:
+        writer.stdout.readline()
+    for writer in writers:
+        writer.stdin.write(b"\n")
+        writer.stdin.flush()
+    for writer in writers:
+        writer.communicate()
+    assert len(UserMemory(path)) == 200
+
+
+def test_version_2_is_written_only_for_words_that_need_it(path):
+    memory = UserMemory(path)
+    memory.add([Entry("word")])
+    assert json.loads(path.read_bytes())["version"] == 1
+    memory.add([Entry("😀", "wei xiao")])
+    memory.add_imported([Entry("乙腈", "yi jing", uses=0, added=True)])
+    assert json.loads(path.read_bytes())["version"] == 2
+    assert UserMemory(path).entries() == memory.entries()
+
+
+def test_unlearning_restores_the_uses_and_the_order(path):
+    memory = UserMemory(path)
+    before = memory.entries()
+    memory.unlearn(memory.learn([Entry("李琨", "li kun"), Entry("new")]))
+    assert memory.entries() == UserMemory(path).entries() == before
+
+
+def test_words_are_found_whatever_their_case_and_accents(path):
+    memory = UserMemory(path)
+    assert [entry.text for entry in memory.words("z")] == ["Zygmunt"]
+    memory.add([Entry("Zoë")])
+    memory.add_imported([Entry("Zebu", uses=0, added=True)])
+    assert [entry.text for entry in memory.words("Z")] == ["Zoë", "Zygmunt", "Zebu"]
+    assert memory.knows("ZOE") and memory.knows("zebu") and not memory.knows("zo")
+    assert memory.forget("zebu") and memory.forget("Zoë")
+    assert [entry.text for entry in memory.words("z")] == ["Zygmunt"]

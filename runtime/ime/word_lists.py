@@ -1,0 +1,134 @@
+"""Importing lists of words: plain ones, and the text dictionaries of Rime and libime."""
+
+import codecs
+import re
+import warnings
+from collections.abc import Iterator
+from os import PathLike
+from pathlib import Path
+
+from ..errors import InputError
+from ..files.lines import read_lines
+from ..model import LanguageModel
+from ..text.characters import fold_apostrophes, has_han
+from .memory import LONGEST_TEXT, MOST_IMPORTED, Entry, UserMemory, fold
+
+RIME_COLUMNS = ["text", "code", "weight"]
+_ADVICE = 'Name its encoding, as in encoding="gb18030". Export a binary dictionary as text.'
+_NUMBER = re.compile(r"[-+]?\d+(\.\d*)?(e[-+]?\d+)?%?")
+_CODE = re.compile("[a-z ]*")
+
+
+def import_words(
+    memory: UserMemory, lm: LanguageModel, path: str | PathLike[str], encoding: str = "utf-8"
+) -> int:
+    """Put the words of a file in `memory`, in one save, and return how many there are.
+
+    A Chinese word that comes without its pinyin gets the likely readings that `lm` knows.
+    """
+    from .tables import tables_of
+
+    path = Path(path).expanduser()
+    words, skipped = [], []
+    for number, text, pinyin, weight in _rows(path, encoding):
+        entry = Entry(text, _plain_pinyin(pinyin), "", 0, True)
+        if entry.is_valid() and _CODE.fullmatch(entry.pinyin):
+            words.append((weight, entry))
+        else:
+            skipped.append(number)
+        if len(words) > MOST_IMPORTED:
+            raise InputError(f"{path} has over {MOST_IMPORTED:,} words. Import a shorter list.")
+    if skipped:
+        trouble = (
+            f"{len(skipped):,} lines of {path} are not a word of up to {LONGEST_TEXT} characters "
+            f"with its pinyin, if any. The first is line {skipped[0]}."
+        )
+        if len(skipped) > len(words):
+            raise InputError(f"{trouble} Nothing was imported.")
+        warnings.warn(f"{trouble} They were left out.", stacklevel=3)
+
+    entries = []
+    for _, entry in sorted(words, key=lambda pair: -pair[0]):
+        if not entry.pinyin and "readings" in lm.file and has_han(entry.text):
+            guesses = tables_of(lm).readings.of_word(entry.text, likely=True)
+            entries += [Entry(entry.text, guess, "", 0, True) for guess in guesses] or [entry]
+        else:
+            entries.append(entry)
+    memory.add_imported(entries)
+    return len({entry.text for entry in entries})
+
+
+def _rows(path: Path, encoding: str) -> Iterator[tuple[int, str, str, float]]:
+    """Yield each word's line number, text, pinyin and weight."""
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+                encoding = "utf-16"
+    columns, begun = RIME_COLUMNS, False
+    lines = enumerate(read_lines(path, encoding, advice=_ADVICE), 1)
+    for number, line in lines:
+        if not line.strip() or line.startswith("#"):
+            continue
+        if not begun and re.match(r"---\s*$|name:\s", line):
+            columns = _rime_columns(path, lines)
+        else:
+            yield number, *(_tabbed(line, columns) if "\t" in line.strip() else _spaced(line))
+        begun = True
+
+
+def _rime_columns(path: Path, lines: Iterator[tuple[int, str]]) -> list[str]:
+    """Read the YAML that begins a Rime dictionary, and return the columns that it names."""
+    header = []
+    for _, line in lines:
+        if line.strip() == "...":
+            named = re.search(r"^columns:(.*?)(?=^\w|\Z)", "\n".join(header), re.M | re.S)
+            return re.findall(r"\w+", named[1]) if named else RIME_COLUMNS
+        header.append(line.partition("#")[0])
+    raise InputError(f'{path} begins as a Rime dictionary, but no line "..." ends its header.')
+
+
+def _tabbed(line: str, columns: list[str]) -> tuple[str, str, float]:
+    fields = [field.strip() for field in line.split("\t")]
+    if len(fields) == 3 and fields[2].startswith("c="):  # a snapshot of Rime's user dictionary
+        columns = ["code", "text"]
+    elif columns is RIME_COLUMNS and _NUMBER.fullmatch(fields[1]):
+        columns = ["text", "weight"]
+    row = dict(zip(columns, fields, strict=False))
+    return _word(row.get("text", "")), row.get("code", ""), _weight(row.get("weight", ""))
+
+
+def _spaced(line: str) -> tuple[str, str, float]:
+    """Read `text pin'yin cost` as libime writes it, `text count tag` as jieba does, or less."""
+    fields, weight = line.split(), 0.0
+    is_chinese = has_han(line)
+    if is_chinese and len(fields) == 3 and fields[1].isdecimal():
+        fields.pop()
+    if len(fields) > 1 and _NUMBER.fullmatch(fields[-1]):
+        has_code = len(fields) == 3 and not fields[0].isascii() and fields[1].islower()
+        if is_chinese or has_code or len(fields) == 2 or "'" in fields[-2]:
+            weight = _weight(fields.pop())
+            is_chinese = len(fields) > 1
+    if len(fields) == 2 and fields[0].startswith("'"):  # Sogou's order
+        fields.reverse()
+    if is_chinese and not has_han("".join(fields[1:])):
+        return _word(fields[0]), " ".join(fields[1:]), weight
+    return _word(" ".join(fields)), "", weight
+
+
+def _word(text: str) -> str:
+    return text if text.isascii() else fold_apostrophes(text)
+
+
+def _weight(text: str) -> float:
+    return float(text.rstrip("%")) if _NUMBER.fullmatch(text) else 0.0
+
+
+def _plain_pinyin(pinyin: str) -> str:
+    """Return syllables as the model's readings spell them: `Lǜ'se4` is `lv se`."""
+    if not pinyin.isascii():
+        pinyin = re.sub("[üǖǘǚǜ]|u\u0308", "v", fold_apostrophes(pinyin.lower()))
+    pinyin = " ".join(re.sub("'|(?<=[a-z])[0-5]", " ", fold(pinyin).replace("u:", "v")).split())
+    if "v" in pinyin or "ue" in pinyin:
+        pinyin = re.sub(r"(?<=\b[ln])u(?=e\b)", "v", pinyin)
+        pinyin = re.sub(r"(?<=\b[jqxy])v(?=(e|an|n)?\b)", "u", pinyin)
+    return pinyin
