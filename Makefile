@@ -5,10 +5,12 @@ BIN := $(VENV)/$(SCRIPTS)
 DEMO := build/demo
 MODELS := build/test-models
 LIGHT := build/light
+KENLM := build/kenlm
+PYTHON_PATH = $(shell "$(BIN)/python" -c "import sysconfig; print(sysconfig.get_path('$(1)'))")
 # The runtime's tests that import the train or dev extra.
 HEAVY := cuda test_model_file.py asr/test_seen.py asr/test_flashlight.py
 
-.PHONY: demo test test-light lint
+.PHONY: demo test test-light lint kenlm
 
 # Train on the built-in corpus, export, then score and generate.
 demo: $(VENV)/installed
@@ -42,3 +44,17 @@ $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	"$(BIN)/python" -m pip install --quiet --constraint constraints.txt --editable ".[cpu,train,dev]"
 	touch $@
+
+# The benchmarks' peer: lmplz and build_binary in $(BIN), and the Python module. It needs cmake, a
+# C++ compiler and Boost (Debian: libboost-{program-options,system,thread,test}-dev).
+kenlm: $(BIN)/lmplz
+
+$(BIN)/lmplz: | $(VENV)/installed
+	rm -rf $(KENLM)
+	"$(BIN)/python" -m pip download --quiet --no-deps --no-binary kenlm --dest $(KENLM) kenlm==0.3.0
+	tar -xf $(KENLM)/kenlm-*.tar.gz -C $(KENLM) --strip-components 1
+	cmake -S $(KENLM) -B $(KENLM)/build -DENABLE_PYTHON=ON -DENABLE_INTERPOLATE=OFF \
+		-DPYTHON_EXECUTABLE="$(abspath $(BIN))/python" -DPYTHON_INCLUDE_DIR="$(call PYTHON_PATH,include)"
+	cmake --build $(KENLM)/build --parallel 2 --target kenlm_python build_binary lmplz
+	cp $(KENLM)/build/lib/kenlm.so "$(call PYTHON_PATH,platlib)"
+	cp $(KENLM)/build/bin/build_binary $(KENLM)/build/bin/lmplz "$(BIN)"
