@@ -13,15 +13,17 @@ from lmtool.runtime.errors import LmtoolError
 from . import bench, decoding, exporting, input_method, rescoring, scoring, training, writing
 from .console import note, result, visible
 
-TRAINING_MODULES = {
-    "filelock",
-    "matplotlib",
-    "onnx",
-    "pydantic",
-    "pypinyin",
-    "safetensors",
-    "torch",
+# The modules that each extra of pyproject.toml brings.
+EXTRAS = {
+    "train": ["matplotlib", "pyarrow", "pydantic", "pypinyin", "safetensors", "torch"],
+    "adapt": ["onnx"],
+    "commands": ["kaldialign", "prompt_toolkit", "psutil", "rich"],
+    "ibus": ["jeepney"],
+    "ime": ["emoji", "filelock"],
+    "jieba": ["jieba"],
+    "opencc": ["opencc"],
 }
+TRAINING_COMMANDS = {"prepare", "train", "export"}
 
 
 class _Commands(TyperGroup):
@@ -77,11 +79,14 @@ def main() -> None:
     except LmtoolError as error:
         message = str(error)
     except ModuleNotFoundError as error:
-        if (error.name or "").partition(".")[0] not in TRAINING_MODULES:
+        missing = (error.name or "").partition(".")[0]
+        extra = next((name for name, modules in EXTRAS.items() if missing in modules), None)
+        if extra is None:
             raise
+        if TRAINING_COMMANDS.intersection(sys.argv[1:2]):  # It lacks more than this one module.
+            extra = "train,cpu"
         message = (
-            f"This command needs {error.name}. In a clone of lmtool, run: "
-            'pip install ".[train,cpu]"'
+            f'This command needs {missing}. In a clone of lmtool, run: pip install ".[{extra}]"'
         )
     except FileExistsError as error:  # Only making a folder raises it.
         message = f"{error.filename} must be a folder, but is a file or a broken link."
