@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from . import commands, footprint, speed, targets, treebank
 from .cases import CASES, Materials
 from .processes import keep_bytecode
-from .tables import print_table
+from .tables import print_targets
 
 PARTS = "speed", "commands", "footprint", "threads", "scaling"
 TRAININGS = "cpu", "gpu", "time"
@@ -71,9 +71,7 @@ def main() -> None:
     if options.train and not options.ptb:
         parser.error("--train needs --ptb")
     with TemporaryDirectory() as folder:
-        found = list(measure(options, Path(folder)))
-    rows = ([*target[:3], "yes" if target.met else "**no**"] for target in found)
-    print_table("Targets", ["Work", "Target", "Measured", "Met"], rows, words=2)
+        print_targets(measure(options, Path(folder)))
 
 
 if __name__ == "__main__":

@@ -15,3 +15,9 @@ def print_table(
 
 def microseconds(seconds: float) -> str:
     return f"{seconds * 1e6:,.{int(seconds < 1e-4)}f}"
+
+
+def print_targets(targets: Iterable[tuple[str, str, str, bool]]) -> None:
+    """Print each target's work, aim, measured figure and whether it was met."""
+    rows = [[*words, "yes" if met else "**no**"] for *words, met in targets]
+    print_table("Targets", ["Work", "Target", "Measured", "Met"], rows, words=2)

@@ -145,9 +145,9 @@ def train(
     """
     import lmtool.train
 
-    from .progress import training_display
+    from .progress import progress_display
 
-    with training_display() as (say, watch):
+    with progress_display() as display:
         done = lmtool.train.train(
             corpus or [],
             run=run,
@@ -158,8 +158,9 @@ def train(
             resume=resume,
             from_run=from_run,
             device=device,
-            note=say,
-            watch=watch,
+            note=display.note,
+            progress=display.progress,
+            watch=display.watch,
         )
     if os.environ.get("RANK", "0") != "0":
         return

@@ -2,18 +2,15 @@
 
 import io
 from collections.abc import Sequence
-from pathlib import Path
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter
 
-from lmtool.runtime.files.atomic import write_atomically
-
 from .schedule import Metrics
 
 
-def draw_curves(history: Sequence[Metrics], path: Path) -> None:
-    """Write the curves as a PNG file."""
+def draw_curves(history: Sequence[Metrics]) -> bytes:
+    """Return the curves as a PNG file."""
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
     epochs = [metrics.epoch for metrics in history]
@@ -26,4 +23,4 @@ def draw_curves(history: Sequence[Metrics], path: Path) -> None:
     axes.legend()
     picture = io.BytesIO()
     figure.savefig(picture, format="png", dpi=120)
-    write_atomically(path, picture.getvalue())
+    return picture.getvalue()

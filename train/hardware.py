@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import TypeVar
 
 import torch
@@ -13,6 +14,9 @@ from torch import distributed
 from lmtool.runtime.errors import DeviceError, InputError
 
 Value = TypeVar("Value")
+# The other processes wait while the leader reads or counts a corpus, however large. If it dies,
+# torchrun ends them.
+WAIT_FOR_LEADER = timedelta(days=30)
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,7 @@ class Hardware:
     device: torch.device
     rank: int = 0
     processes: int = 1
+    decisions: "distributed.ProcessGroup | None" = None  # the channel that `gather` uses
 
     @property
     def has_bfloat16(self) -> bool:
@@ -59,7 +64,7 @@ class Hardware:
         """Return every process's `value`, the leader's first."""
         values = [value] * self.processes
         if self.processes > 1:
-            distributed.all_gather_object(values, value)
+            distributed.all_gather_object(values, value, self.decisions)
         return values
 
     def __str__(self) -> str:
@@ -86,9 +91,10 @@ def open_hardware(name: str) -> Iterator[Hardware]:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield Hardware(device)
         return
-    # Decisions are shared through gloo, on the host, so that they never stall a GPU.
     distributed.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
     try:
-        yield Hardware(device, distributed.get_rank(), distributed.get_world_size())
+        # Decisions are shared through gloo, on the host, so that they never stall a GPU.
+        decisions = distributed.new_group(timeout=WAIT_FOR_LEADER, backend="gloo")
+        yield Hardware(device, distributed.get_rank(), distributed.get_world_size(), decisions)
     finally:
         distributed.destroy_process_group()

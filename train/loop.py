@@ -72,7 +72,7 @@ class Trainer:
         self._recent = [0.0, 0.0, 0.0]  # loss, tokens, seconds
         self._read_at = 0.0
 
-    def train(self) -> None:
+    def train(self, after_step: Callable[[], None]) -> None:
         """Train to the end of the schedule. Ctrl-C saves, then raises KeyboardInterrupt."""
         progress, schedule = self.progress, self._schedule
         on_gpu = self._hardware.device.type == "cuda"
@@ -86,6 +86,7 @@ class Trainer:
             while not progress.finished:
                 rate = schedule.learning_rate()
                 self._update(next(batches), rate)
+                after_step()
                 if schedule.wants_average():
                     self._average.add()
                 # All processes follow the leader's clock, so that they decide alike.
@@ -225,4 +226,4 @@ class Trainer:
         )
         self._run.save_metrics(self.progress)
         if draw and self.progress.history:
-            draw_curves(self.progress.history, self._run.path / "curves.png")
+            self._run.write("curves.png", draw_curves(self.progress.history))

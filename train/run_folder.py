@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from datetime import datetime
 from functools import cached_property
@@ -12,23 +12,25 @@ from typing import Self
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from lmtool.runtime.errors import RunError
 from lmtool.runtime.files.atomic import remove_leftovers, write_atomically
 
-from .checkpoint import Groups, pack, unpack
+from .checkpoint import Groups, pack, progress_from_tensor, unpack
 from .corpus.corpus import Corpus
 from .network.network import Network
 from .network.settings import NetworkSettings
 from .recipe import Recipe
-from .schedule import Progress
+from .schedule import Progress, Schedule
 
 FORMAT_VERSION = 1
 RUNS = Path("runs")
 DESCRIPTION, LOCK = "run.json", ".lock"
 BEST, LAST, FIRST = "best.safetensors", "last.safetensors", "first.safetensors"
+# A run holds the whole training text, so it is its owner's alone.
+FOLDER_MODE, FILE_MODE = 0o700, 0o600
 
 
 class Description(BaseModel):
@@ -39,6 +41,7 @@ class Description(BaseModel):
     format_version: int = FORMAT_VERSION
     network: NetworkSettings
     recipe: Recipe
+    fixed_vocabulary: bool | None = None  # whether it came from a --token-list
 
 
 class RunFolder:
@@ -56,7 +59,7 @@ class RunFolder:
         for attempt in count(1):
             path = RUNS / (stamp if attempt == 1 else f"{stamp}-{attempt}")
             try:
-                path.mkdir()
+                path.mkdir(FOLDER_MODE)
             except FileExistsError:
                 continue
             break
@@ -72,6 +75,12 @@ class RunFolder:
             if found is None:
                 raise RunError("There is no run under ./runs. Name one with --run, or train one.")
             path = found.parent
+        if path.is_file():
+            example = path.parent if (path.parent / DESCRIPTION).is_file() else RUNS / "NAME"
+            raise RunError(
+                f"{path} is a file, but this needs the run folder that `lmtool train` wrote, such "
+                f"as {example}. To teach a model file new text without it, use `lmtool adapt`."
+            )
         if not (path / DESCRIPTION).is_file():
             raise RunError(
                 f"{path} has no {DESCRIPTION}, so no training has begun there. "
@@ -82,8 +91,9 @@ class RunFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keep other trainings out. The lock goes with the process, however that ends."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / LOCK, blocking=False)
+        self.path.mkdir(FOLDER_MODE, parents=True, exist_ok=True)
+        _make_private(self.path)
+        lock = FileLock(self.path / LOCK, blocking=False, mode=FILE_MODE)
         try:
             lock.acquire()
         except Timeout:
@@ -105,7 +115,13 @@ class RunFolder:
 
     def describe(self, description: Description) -> None:
         """Write run.json, which makes the folder a run."""
-        write_atomically(self.path / DESCRIPTION, description.model_dump_json(indent=2).encode())
+        for path in self.corpus_path, *self.corpus_path.iterdir():
+            _make_private(path)
+        self.write(DESCRIPTION, description.model_dump_json(indent=2).encode())
+
+    def write(self, name: str, data: bytes) -> None:
+        """Replace one of the run's files."""
+        write_atomically(self.path / name, data, mode=FILE_MODE)
 
     @cached_property
     def description(self) -> Description:
@@ -128,6 +144,21 @@ class RunFolder:
         """Return whether the checkpoint `name` has been written."""
         return (self.path / name).is_file()
 
+    def unfinished(self) -> str | None:
+        """Return what to tell the user if the training has not reached its end, or else None."""
+        try:
+            with safe_open(self.path / LAST, "pt") as file:  # Reads this one tensor alone.
+                progress = progress_from_tensor(file.get_tensor("progress/json"))
+        except (OSError, ValueError, SafetensorError):
+            return f"{self.path} may be unfinished: its {LAST} is missing or damaged."
+        if progress.finished:
+            return None
+        share = min(Schedule(self.description.recipe, progress).share_done(), 0.99)
+        return (
+            f"{self.path} is unfinished: {share:.0%} of its training is done. "
+            f'Go on with: lmtool train --resume --run "{self.path}"'
+        )
+
     def best_network(self) -> Network:
         """Return the network with the best weights, or the last if none is validated yet."""
         network = Network(self.description.network, self.corpus.vocabulary.tokens)
@@ -140,7 +171,7 @@ class RunFolder:
 
     def save(self, name: str, network: Network, **groups: Mapping[str, Tensor]) -> None:
         """Write a checkpoint of the weights and any other groups of tensors."""
-        write_atomically(self.path / name, pack({"network": network.state_dict(), **groups}))
+        self.write(name, pack({"network": network.state_dict(), **groups}))
 
     def load(self, name: str, network: Network) -> Groups:
         """Put a checkpoint's weights into `network`, and return all of its groups."""
@@ -152,7 +183,7 @@ class RunFolder:
     def save_metrics(self, progress: Progress) -> None:
         """Write metrics.jsonl."""
         lines = "".join(json.dumps(asdict(metrics)) + "\n" for metrics in progress.history)
-        write_atomically(self.path / "metrics.jsonl", lines.encode())
+        self.write("metrics.jsonl", lines.encode())
 
     @contextmanager
     def _reading(self, name: str) -> Iterator[Path]:
@@ -163,3 +194,9 @@ class RunFolder:
             raise RunError(
                 f"{self.path / name} is damaged ({cause}). Restore or retrain it."
             ) from None
+
+
+def _make_private(path: Path) -> None:
+    # A memory stick's file system has no modes, and a mounted folder may be someone else's.
+    with suppress(OSError):
+        path.chmod(path.stat().st_mode & FOLDER_MODE)

@@ -14,14 +14,17 @@ from lmtool.runtime.text.settings import ReadingSettings, TextSettings
 from .corpus.build import build_corpus
 from .corpus.settings import CorpusSettings
 from .evaluation import carried_perplexity, sentence_perplexity, start_state
+from .fine_tuning import check_fits, grown_network, grown_settings, has_fixed_vocabulary
 from .hardware import Hardware, open_hardware
 from .loop import Status, Trainer
 from .plan import make_plan
 from .recipe import Recipe
 from .run_folder import BEST, FIRST, LOCK, Description, RunFolder
 from .settings import Choices, Location, Values, as_paths
+from .threads import yielding_threads
 
 Note = Callable[[str], None]
+StageProgress = Callable[[str, float], None]
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class TrainingResult:
     test_perplexity_stream: float  # with the state carried
 
 
-def _ignore(news: object) -> None:
+def _ignore(*news: object) -> None:
     pass
 
 
@@ -50,6 +53,7 @@ def train(
     from_run: Location | None = None,
     device: str = "auto",
     note: Note = _ignore,
+    progress: StageProgress = _ignore,
     watch: Callable[[Status], None] = _ignore,
 ) -> TrainingResult:
     """Train a model, as `lmtool train` does.
@@ -62,9 +66,10 @@ def train(
         config: A TOML file of settings.
         purpose: "asr" prepares the text as a speech recogniser writes it.
         resume: Go on with `run` from its last checkpoint.
-        from_run: Fine-tune that run's best weights, keeping its vocabulary.
+        from_run: Fine-tune that run's best weights. The new text's words join its vocabulary.
         device: "auto", "cpu", "cuda" or "cuda:N".
         note: Receives each message for the user.
+        progress: Receives the name of a long stage outside the loop, and its share that is done.
         watch: Receives the status every few steps.
     """
     if resume and from_run is not None:
@@ -74,7 +79,7 @@ def train(
     with open_hardware(device) as hardware, ExitStack() as held:
         path = None
         if hardware.rank:
-            note, watch = _ignore, _ignore
+            note = progress = watch = _ignore
         elif resume:
             folder = RunFolder.find(_path(run))
             held.enter_context(folder.locked())
@@ -83,15 +88,16 @@ def train(
             path = folder.path
         else:
             parent = None if from_run is None else RunFolder.find(Path(from_run))
-            path = _begin(_path(run), sources, choices, parent, hardware, held, note)
+            path = _begin(_path(run), sources, choices, parent, hardware, held, note, progress)
         folder = RunFolder.find(hardware.gather(path)[0])
         # Optimiser averages of unused rows decay into denormals, which slow some processors.
         torch.set_flush_denormal(True)
         held.callback(torch.set_flush_denormal, False)
+        adjust_threads = held.enter_context(yielding_threads())
         try:
             trainer = Trainer(folder, hardware, note, watch)
             note(f"Training {trainer.network.size / 1e6:.1f}M parameters on {hardware}.")
-            trainer.train()
+            trainer.train(adjust_threads)
         except torch.OutOfMemoryError as error:
             raise DeviceError(
                 "The GPU is out of memory. Start a new run with a lower --set batch_size."
@@ -112,10 +118,11 @@ def _begin(
     hardware: Hardware,
     held: ExitStack,
     note: Note,
+    progress: StageProgress,
 ) -> Path:
     """Make the run folder, and leave nothing behind if that fails."""
     if parent:
-        _check_fits(parent, choices)
+        check_fits(parent, choices)
     folder = RunFolder.new() if path is None else RunFolder(path)
     is_ours = path is None or not path.exists()
     if not is_ours and not folder.has(LOCK):
@@ -124,7 +131,7 @@ def _begin(
     folder.check_unused()
     (folder.path / FIRST).unlink(missing_ok=True)
     try:
-        _fill(folder, sources, choices, parent, hardware, note)
+        _fill(folder, sources, choices, parent, hardware, note, progress)
     except BaseException:
         held.close()
         shutil.rmtree(folder.path if is_ours else folder.corpus_path, ignore_errors=True)
@@ -139,38 +146,40 @@ def _fill(
     parent: RunFolder | None,
     hardware: Hardware,
     note: Note,
+    progress: StageProgress,
 ) -> None:
+    progress("reading the text", 0)
     reading = replace(parent.corpus.reading, encoding="utf-8").to_json() if parent else None
+    options = choices.settings(CorpusSettings)
+    is_fixed = options.token_list is not None
+    if parent and not options.vocabulary_size and (is_fixed := has_fixed_vocabulary(parent)):
+        options = replace(options, vocabulary_size=len(parent.corpus.vocabulary))
+        note(f"The vocabulary of {parent.path} is a fixed list. --vocabulary-size lets it grow.")
     corpus = build_corpus(
         sources,
         folder.corpus_path,
         text=parent.corpus.text if parent else choices.settings(TextSettings),
         reading=choices.settings(ReadingSettings, reading),
-        settings=choices.settings(CorpusSettings),
+        settings=options,
         seed=choices.settings(Recipe).seed,
         vocabulary=parent.corpus.vocabulary if parent else None,
         note=note,
     )
     for line in corpus.report.lines():
         note(line)
-    plan = make_plan(choices, corpus, hardware, parent.description.network if parent else None)
-    if parent:
-        folder.save(FIRST, parent.best_network())
-    folder.describe(Description(network=plan.network, recipe=plan.recipe))
+    inherited = grown_settings(parent, len(corpus.vocabulary)) if parent else None
+    plan = make_plan(choices, corpus, hardware, inherited)
+    if parent and inherited:
+        if added := len(corpus.vocabulary) - len(parent.corpus.vocabulary):
+            note(f"{added:,} tokens of this text join the vocabulary of {parent.path}.")
+        # The parent's own `bands` may have been given, and must not undo `grown_settings`.
+        plan = replace(plan, network=plan.network.model_copy(update={"bands": inherited.bands}))
+        folder.save(FIRST, grown_network(parent, corpus))
+    folder.describe(
+        Description(network=plan.network, recipe=plan.recipe, fixed_vocabulary=is_fixed)
+    )
     note(f"Plan: {plan}")
     note(f"Run folder: {folder.path}")
-
-
-def _check_fits(parent: RunFolder, choices: Choices) -> None:
-    """Refuse to fine-tune with another vocabulary, other tokens or another shape."""
-    differences = choices.differences(parent.corpus.text, parent.description.network)
-    differences = [line for line in differences if "dropout" not in line]
-    fixed = choices.given(CorpusSettings).keys() - {"valid", "test"}
-    differences += [f"its vocabulary cannot take {key}" for key in sorted(fixed)]
-    if differences:
-        raise InputError(
-            f"Fine-tuning keeps the network and tokens of {parent.path}: {'; '.join(differences)}."
-        )
 
 
 def _check_unchanged(folder: RunFolder, sources: list[Path], choices: Choices) -> None:

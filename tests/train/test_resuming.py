@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -11,6 +12,7 @@ import torch
 
 from lmtool import LmtoolError
 from lmtool.train import train
+from lmtool.train.run_folder import RunFolder
 
 STREAM = {"batching": "stream", "optimizer": "sgd", "learning_rate": 10, "schedule": "halving"}
 
@@ -27,9 +29,9 @@ def interrupt_at(step):
     return lambda status: next(steps) == step and signal.raise_signal(signal.SIGINT)
 
 
-def interrupt_while_averaging(status):
-    if status.share_done > 0.9:
-        signal.raise_signal(signal.SIGINT)
+def interrupt_while_averaging():
+    once = interrupt_at(1)  # A second Ctrl-C would end the training before it saves.
+    return lambda status: status.share_done > 0.9 and once(status)
 
 
 def command(settings):
@@ -45,8 +47,10 @@ def test_ctrl_c_saves_and_resuming_reaches_the_same_weights(workshop, tmp_path, 
     with pytest.raises(KeyboardInterrupt):
         train(run=tmp_path / "run", resume=True, watch=interrupt_at(45), device="cpu")
     with pytest.raises(KeyboardInterrupt):
-        train(run=tmp_path / "run", resume=True, watch=interrupt_while_averaging, device="cpu")
+        train(run=tmp_path / "run", resume=True, watch=interrupt_while_averaging(), device="cpu")
+    assert re.search(r"unfinished: 9\d% .*--resume", RunFolder(tmp_path / "run").unfinished())
     resumed = train(workshop.corpus(), run=tmp_path / "run", resume=True, **options)
+    assert RunFolder(resumed.run).unfinished() is None
     assert weights(resumed.run).equal(weights(whole.run))
     assert resumed.test_perplexity == whole.test_perplexity
     assert train(run=resumed.run, resume=True, device="cpu") == resumed
@@ -94,11 +98,36 @@ def test_resuming_names_what_differs(workshop, tmp_path):
         train(run=run, resume=True)
 
 
+# The command, with PyTorch's half hour cut to a second for as long as the leader reads the corpus.
+SLOW_LEADER = """
+import datetime, time
+from torch.distributed import distributed_c10d as c10d
+from lmtool.cli.main import main
+from lmtool.train import training
+
+def with_timeout(function, seconds):
+    def changed(*arguments, **options):
+        c10d._set_pg_timeout(datetime.timedelta(seconds=seconds))
+        return function(*arguments, **options)
+    return changed
+
+def slowly(*arguments, build=training.build_corpus, **options):
+    time.sleep(1.5)
+    return build(*arguments, **options)
+
+training.ExitStack = with_timeout(training.ExitStack, 1)
+training.Trainer = with_timeout(training.Trainer, 1800)
+training.build_corpus = slowly
+main()
+"""
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
-def test_two_processes_match_one(workshop, tmp_path):
+def test_two_processes_wait_for_a_slow_corpus_and_match_one(workshop, tmp_path):
     settings = workshop.settings(epochs=1, batch_size=15, mixed_precision=False, ngrams=50)
+    (tmp_path / "slow_leader.py").write_text(SLOW_LEADER)
     launch = ["torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
-    launch += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", "-m", "lmtool.cli"]
+    launch += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", tmp_path / "slow_leader.py"]
     arguments = [
         "--",
         "train",

@@ -1,4 +1,5 @@
 import json
+import os
 from itertools import count
 
 import pytest
@@ -131,6 +132,23 @@ def test_a_bad_corpus_leaves_no_run_behind(trained, tmp_path):
         with pytest.raises(LmtoolError, match=name):
             trained(tmp_path / name, run=tmp_path / "run")
         assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no modes")
+@pytest.mark.parametrize("made_before", [False, True])
+def test_the_run_folder_is_its_owners_alone(trained, tmp_path, made_before):
+    run = tmp_path / "run"
+    if made_before:
+        run.mkdir(0o755)
+    trained(run=run)
+    assert [path for path in (run, *run.rglob("*")) if path.stat().st_mode & 0o077] == []
+
+
+def test_a_model_file_is_no_run_to_begin_from(workshop, trained):
+    for file, example in (workshop.file(), "NAME"), (workshop.run() / "run.json", "english"):
+        with pytest.raises(LmtoolError, match=f"needs the run folder.*{example}") as refusal:
+            trained(from_run=file)
+        assert "--run" not in str(refusal.value)
 
 
 def test_fine_tuning_learns_the_new_text_from_the_old_weights(workshop, lm, tmp_path):
