@@ -101,14 +101,14 @@ def training(folder, workshop, monkeypatch):
         tiny = {} if options["resume"] else settings | workshop.settings(epochs=1)
         return train(*corpus, settings=tiny, **options)
 
-    train = lmtool.train.train
-    monkeypatch.setattr(lmtool.train, "train", briefly)
     shutil.copytree(workshop.run("chinese"), "runs/zh")
     shutil.copytree(workshop.run(), "runs/books")
     tokenizer = workshop.model("subword").tokenizer
     Path("bpe.model").write_bytes(tokenizer.settings.subword_model)
     symbols = enumerate(["<blk>", *tokenizer.subwords.pieces])
     Path("tokens.txt").write_text("".join(f"{symbol} {n}\n" for n, symbol in symbols), "utf-8")
+    train = lmtool.train.train
+    monkeypatch.setattr(lmtool.train, "train", briefly)
 
 
 @pages(Path.exists)

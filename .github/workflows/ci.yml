@@ -32,4 +32,6 @@ jobs:
           node-version: 20
       - if: runner.os == 'Windows'
         run: choco install make --yes --no-progress
+      - if: runner.os == 'Linux' # Ubuntu's chromium is a snap, which is slow to install.
+        run: sudo apt-get update && sudo apt-get install --yes --no-install-recommends $(grep -v chromium .ci/debian-packages)
       - run: bash .ci/run
