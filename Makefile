@@ -64,7 +64,7 @@ test-light:
 	$(LIGHT_TEST) tests/formats tests/train/test_settings.py tests/train/corpus tests/export/test_readings.py
 	$(call MAIN_JOB,$(LIGHT_BIN),$(LIGHT)/wheel,$(BRIEFLY))
 	@echo "So does the last commit, installed by its URL."
-	$(LIGHT_INSTALL) --force-reinstall --no-deps "lmtool @ git+$$($(PYTHON) -c 'import pathlib; print(pathlib.Path.cwd().as_uri())')"
+	$(LIGHT_INSTALL) --force-reinstall --no-deps "git+$$($(PYTHON) -c 'import pathlib; print(pathlib.Path.cwd().as_uri())')"
 	$(call MAIN_JOB,$(LIGHT_BIN),$(LIGHT)/git,$(BRIEFLY))
 
 lint: $(VENV)/installed

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from lmtool.runtime.vocabulary.ids import END
@@ -27,13 +28,18 @@ def to_perplexity(loss: float, tokens: float) -> float:
 def carried_perplexity(network: Network, ids: Stream, start: Tensor) -> float:
     """Return the perplexity with the state carried from sentence to sentence."""
     spans = stream_spans(ids, -(-len(ids) // CARRIED_ROW_TOKENS))
-    return _perplexity(network, ids, spans, start)
+    return _perplexity(_log_probs(network, ids, spans, start))
 
 
 def sentence_perplexity(network: Network, ids: Stream, start: Tensor) -> float:
     """Return the perplexity of each sentence by itself."""
+    return _perplexity(token_log_probs(network, ids, start))
+
+
+def token_log_probs(network: Network, ids: Stream, start: Tensor) -> NDArray[np.float32]:
+    """Return ln P of each of `ids` [N], with each sentence read by itself."""
     spans = sentence_spans(ids)
-    return _perplexity(network, ids, spans[np.diff(spans)[:, 0].argsort()], start)
+    return _log_probs(network, ids, spans[np.diff(spans)[:, 0].argsort()], start)
 
 
 def start_state(network: Network, recipe: Recipe, ids: Stream) -> Tensor:
@@ -53,16 +59,24 @@ def start_state(network: Network, recipe: Recipe, ids: Stream) -> Tensor:
     return state
 
 
-def _perplexity(network: Network, ids: Stream, spans: Spans, start: Tensor) -> float:
-    total = start.new_zeros((), dtype=torch.float64)
+def _perplexity(log_probs: NDArray[np.float32]) -> float:
+    return to_perplexity(-float(log_probs.sum(dtype=np.float64)), len(log_probs))
+
+
+def _log_probs(network: Network, ids: Stream, spans: Spans, start: Tensor) -> NDArray[np.float32]:
+    found = np.zeros(len(ids), np.float32)
     with _evaluating(network):
         for first in range(0, len(spans), ROWS):
             group = spans[first : first + ROWS]
-            state = start.expand(len(group), -1)
+            state, parts = start.expand(len(group), -1), []
             for batch in windows(ids, group, ROWS * WINDOW // len(group)):
-                loss, state = network.loss(batch.inputs, batch.targets, state)
-                total += loss
-    return to_perplexity(total.item(), len(ids))
+                losses, state = network.losses(batch.inputs, batch.targets, state)
+                parts.append(losses)
+            columns = torch.cat(parts).float().cpu().numpy()
+            places = group[:, 0] + np.arange(len(columns))[:, None]
+            inside = places < group[:, 1]
+            found[places[inside]] = -columns[inside]
+    return found
 
 
 @contextmanager

@@ -25,7 +25,7 @@ from .network.settings import NetworkSettings
 from .recipe import Recipe
 from .schedule import Progress, Schedule
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RUNS = Path("runs")
 DESCRIPTION, LOCK = "run.json", ".lock"
 BEST, LAST, FIRST = "best.safetensors", "last.safetensors", "first.safetensors"

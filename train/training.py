@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from lmtool.runtime.errors import DeviceError, InputError, RunError
@@ -91,6 +92,8 @@ def train(
             path = _begin(_path(run), sources, choices, parent, hardware, held, note, progress)
         folder = RunFolder.find(hardware.gather(path)[0])
         # Optimiser averages of unused rows decay into denormals, which slow some processors.
+        # numpy 1 warns if it first looks at its own float types while they are flushed.
+        np.finfo(np.float32), np.finfo(np.float64)
         torch.set_flush_denormal(True)
         held.callback(torch.set_flush_denormal, False)
         adjust_threads = held.enter_context(yielding_threads())

@@ -6,7 +6,9 @@ import pytest
 
 from lmtool import LanguageModel, LmtoolError, evaluate
 from lmtool.export import export
+from lmtool.runtime.vocabulary.ids import END
 from lmtool.train import prepare, train
+from lmtool.train.evaluation import token_log_probs
 from lmtool.train.run_folder import RunFolder
 
 
@@ -61,6 +63,16 @@ def test_the_test_perplexity_is_the_one_that_eval_gives(workshop, trained, tmp_p
     for stream, expected in (False, done.test_perplexity), (True, done.test_perplexity_stream):
         found = evaluate(lm, tmp_path / "prepared" / "test.txt", stream=stream)
         assert found.perplexity == pytest.approx(expected, rel=1e-4)
+
+
+def test_each_tokens_log_probability_is_the_exported_models(workshop):
+    run, lm = RunFolder(workshop.run()), workshop.model(precision="fp32")
+    network, ids, expected, state = run.best_network(), run.corpus.valid, [], lm.start()
+    for token in ids.tolist():
+        expected.append(lm.log_probs(state)[token])
+        state = lm.start() if token == END else lm.step(state, token)[1]
+    found = token_log_probs(network, ids, network.zero_state(1))
+    assert found == pytest.approx(expected, abs=1e-3)
 
 
 def test_the_run_folder_describes_itself(workshop):
@@ -171,8 +183,8 @@ def test_a_damaged_or_newer_run_is_named(trained, name):
         (run / name).write_bytes(damaged)
         with pytest.raises(LmtoolError, match=f"{name} is damaged"):
             RunFolder(run).best_network()
-    (run / "run.json").write_text('{"format_version": 2}')
-    with pytest.raises(LmtoolError, match="version 2, newer"):
+    (run / "run.json").write_text('{"format_version": 3}')
+    with pytest.raises(LmtoolError, match="version 3, newer"):
         RunFolder(run).best_network()
 
 

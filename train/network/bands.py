@@ -126,6 +126,16 @@ class Softmax(nn.Module):
 
     def forward(self, features: Tensor, indices: Indices) -> Tensor:
         """Return the summed negative log-likelihood of the arranged targets."""
+        return torch.cat(self._band_losses(features, indices)).sum()
+
+    def losses(self, features: Tensor, indices: Indices) -> Tensor:
+        """Return the negative log-likelihood [N] of each arranged target, and 0 for padding."""
+        total, *later = self._band_losses(features, indices)
+        for band, losses in enumerate(later, 1):
+            total = total.index_add(0, indices[f"wanting.{band}"], losses)
+        return total
+
+    def _band_losses(self, features: Tensor, indices: Indices) -> list[Tensor]:
         losses = []
         for band in range(len(self.biases)):
             rows = features.index_select(0, indices[f"wanting.{band}"]) if band else features
@@ -133,7 +143,7 @@ class Softmax(nn.Module):
             losses.append(
                 functional.cross_entropy(logits, wanted, ignore_index=IGNORED, reduction="none")
             )
-        return torch.cat(losses).sum()
+        return losses
 
     def log_probs(self, features: Tensor) -> Tensor:
         """Map features [N, width] to the whole distribution [N, V]."""

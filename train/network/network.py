@@ -119,6 +119,12 @@ class Network(nn.Module):
             Parcel.of(self.arrange(ids, targets, Room()), state.device).open(), state
         )
 
+    def losses(self, ids: Ids, targets: Ids, state: Tensor) -> tuple[Tensor, Tensor]:
+        """`loss`, for each target [T, B]."""
+        indices = Parcel.of(self.arrange(ids, targets, Room()), state.device).open()
+        features, state = self._read(indices, state)
+        return self.softmax.losses(features.flatten(0, 1), indices).view(ids.shape), state
+
     def forward(self, indices: Indices, state: Tensor) -> tuple[Tensor, Tensor]:
         """`loss`, for a batch that is arranged and on the device."""
         features, state = self._read(indices, state)
