@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from lmtool.runtime.errors import InputError
+from lmtool.runtime.files.model_file import MAX_VOCABULARY
 from lmtool.runtime.text.characters import has_han
 from lmtool.runtime.text.sentences import PARTS
 from lmtool.runtime.text.settings import ReadingSettings, TextSettings
@@ -36,7 +37,11 @@ def build_corpus(
     vocabulary: Vocabulary | None = None,
     note: Callable[[str], None],
 ) -> Corpus:
-    """Write the ids of `sources` into `folder`. Give a model's `vocabulary` to fine-tune it."""
+    """Write the ids of `sources` into `folder`.
+
+    To fine-tune a model, give its `vocabulary`. The new text's words are added after its own, up
+    to `settings.vocabulary_size`.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     # Not the system's temporary folder, which may be small, or held in memory.
     with TemporaryDirectory(prefix=".text-", dir=folder) as scratch:
@@ -71,6 +76,9 @@ def encode_parts(
     tokenizer = Tokenizer(text)
     if vocabulary is None:
         vocabulary = _build_vocabulary(parts, tokenizer, settings)
+    elif (room := (settings.vocabulary_size or MAX_VOCABULARY) - len(vocabulary)) > 0:
+        own = _build_vocabulary(parts, tokenizer, replace(settings, vocabulary_size=None))
+        vocabulary = _extended(vocabulary, own, room)
     counts = {
         part: write_ids(paths[part], ids_path(folder, part), tokenizer, vocabulary)
         for part in PARTS
@@ -135,3 +143,11 @@ def _build_vocabulary(parts: Parts, tokenizer: Tokenizer, settings: CorpusSettin
         capitalized = parts.training.surfaces.capitalized
     shown = {token: tokenizer.settings.show(spellings.get(token, token)) for token in tokens}
     return Vocabulary(tokens, shown, capitalized=capitalized)
+
+
+def _extended(known: Vocabulary, new: Vocabulary, room: int) -> Vocabulary:
+    """Return `known` with its ids unchanged, then the commonest `room` tokens that it lacks."""
+    added = {token: new.spelling(i) for token, i in new.ids.items() if token not in known.ids}
+    spellings = {token: known.spelling(i) for token, i in known.ids.items()} | added
+    tokens = [*known.tokens, *list(added)[:room]]
+    return Vocabulary(tokens, spellings, capitalized=known.capitalized)
