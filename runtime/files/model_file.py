@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from ..errors import ModelError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_FILE_BYTES = 2**31 - 1  # protobuf's own limit
 MAX_VOCABULARY = 1 << 24  # A state holds ids as float32.
 MAX_SECTION_BYTES = 256 << 20
@@ -119,12 +119,14 @@ class ModelFile:
     def describe(self) -> dict[str, object]:
         """Return the facts that `lmtool info` shows."""
         header, text = self.header, self.json("text")
+        tables = self.json("counts") if "counts" in self else []
         shown = "precision", "parameters", "embedding", "hidden", "layers", "cell", "ngrams"
         return {
             "format_version": self.format_version,
             "bytes": len(self.data),
-            "vocabulary_size": header.bands[-1],
+            "vocabulary_size": len(self.json("vocabulary")["tokens"]),
             **{name: getattr(header, name) for name in shown},
+            "counted_ngrams": [table["words"][1] // table["word_bytes"] for table in tables],
             "character_aware": header.alphabet is not None,
             "bands": header.bands,
             "state_size": self.start_state().size,

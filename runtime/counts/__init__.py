@@ -1,0 +1,1 @@
+"""Tables of n-gram counts, and the engine that mixes one with the network."""

@@ -1,0 +1,276 @@
+"""A table of n-grams, read where it lies in the model file. docs/counts.md gives the format.
+
+A *context* is a run of tokens that the table has successors for, and it goes by a number. Number
+0 means that there is none. A place in a text has one context of each length, from one token up to
+`Table.depth`, so "contexts" are always [..., depth] with the shortest first.
+"""
+
+import math
+from bisect import bisect_left
+from collections.abc import Sequence
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ..errors import ModelError
+from ..files.model_file import ModelFile
+
+Ids = NDArray[np.int64]
+Chances = NDArray[np.float64]
+Contexts = Sequence[int]
+
+# An entry's byte: whether it is its context's first, whether it is a context itself, and a level.
+IS_FIRST, IS_CONTEXT, LEVELS = 128, 64, 64
+LEVEL_STEP, LEVEL_OF_ONE = 0.3, 45
+# By byte: an entry's probability, over the probability that its context leaves to shorter ones.
+RATIOS = np.exp(LEVEL_STEP * (np.arange(256) % LEVELS - LEVEL_OF_ONE))
+MOST_DEPTH = 7
+# A state holds a context's number as float32, and there are no more contexts than entries.
+MOST_ENTRIES = (1 << 24) - 1
+SECTION = "counts"
+# Beyond so many look-ups, a binary search in numpy overtakes Python's own.
+_FEW = 300
+_CONTEXTS_AT_ONCE = 1024
+_BYTES_AT_ONCE = 1 << 17
+# Added to every probability, so that none has an infinite logarithm. float32 can hold it.
+SMALLEST = 1e-37
+_RATIOS: list[float] = RATIOS.tolist()
+
+
+class Table:
+    """Interpolated n-gram probabilities, and the weights that mix them into another model.
+
+    The mix is P(w) = share × P_other(w) + own(w), where `share` and `own` depend on the contexts.
+
+    Args:
+        codes: [V + E] A byte for each token alone, then for each entry.
+        words: [E] Each entry's last token. They rise within a context.
+        weights: [depth + 1, depth + 1] Row n is for a longest context of n tokens. Column k is
+            the part that the mix keeps of the probability from the context of k tokens.
+    """
+
+    def __init__(self, codes: NDArray[np.uint8], words: NDArray[Any], weights: ArrayLike) -> None:
+        self.codes, self.words, self.weights = codes, words, np.array(weights, np.float64)
+        self.size, self.depth = len(codes) - len(words), len(self.weights) - 1
+        if self.size <= 0 or len(words) > MOST_ENTRIES:
+            raise ValueError("its arrays have the wrong lengths")
+        self._entry_codes = codes[self.size :]
+        # Context n has the entries from starts[n] to starts[n + 1], and is codes[parents[n]].
+        self._starts = _places(self._entry_codes, IS_FIRST, before=0, after=len(words))
+        self._parents = _places(codes, IS_CONTEXT, before=-1, after=len(codes))
+        self._check()
+        # What each context leaves to shorter ones. Summing all its entries would slow the start,
+        # so a zero stands for one that is not known yet.
+        self._backoffs = np.zeros(len(self._starts) - 1, np.float32)
+        self._backoffs[0] = 1
+        self._of_token = np.zeros(self.size, np.int32)
+        singles = self._parents[1 : self._parents.searchsorted(np.int32(self.size))]
+        self._of_token[singles] = np.arange(1, len(singles) + 1)
+        # Level 0 is for a token that the table's text never had.
+        alone = RATIOS[codes[: self.size]] * (codes[: self.size] % LEVELS > 0)
+        self.unigrams: Chances = alone / alone.sum()
+        self.uses_unigrams = bool(self.weights[:, 0].any())
+        self.nowhere: Contexts = (0,) * self.depth
+        # A memoryview gives Python's own numbers, several times faster than an array does.
+        self._views = tuple(
+            array.data
+            for array in (
+                self._starts,
+                self.words,
+                self._entry_codes,
+                self._parents,
+                self._backoffs,
+                self._of_token,
+                self.unigrams,
+            )
+        )
+        self._weight_rows: list[list[float]] = self.weights.tolist()
+
+    def weighted(self, weights: ArrayLike) -> "Table":
+        """Return the same entries under other weights. With all at 1, the table stands alone."""
+        return Table(self.codes, self.words, np.broadcast_to(weights, self.weights.shape))
+
+    def widened(self, size: int) -> "Table":
+        """Return the same table for a vocabulary that has grown to `size` tokens."""
+        codes = np.insert(self.codes, self.size, np.zeros(size - self.size, np.uint8))
+        return Table(codes, self.words, self.weights)
+
+    def most_successors(self) -> int:
+        """Return the most entries that one context has."""
+        return int(np.diff(self._starts).max())
+
+    def step(self, contexts: Contexts, token: int) -> tuple[float, float, Contexts]:
+        """Return `share` and `own(token)` at one place, and the contexts after the token."""
+        starts, words, codes, parents, backoffs, of_token, unigrams = self._views
+        after, weights = [0] * (self.depth + 1), None
+        after[0], share, own, left = of_token[token], 1.0, 0.0, 1.0
+        for length in range(self.depth, 0, -1):
+            if context := contexts[length - 1]:
+                weights = weights or self._weight_rows[length]
+                before = left
+                left *= backoffs[context] or self._sum_entries(context)
+                share -= weights[length] * (before - left)
+                end = starts[context + 1]
+                entry = bisect_left(words, token, starts[context], end)
+                if entry < end and words[entry] == token:
+                    own += weights[length] * left * _RATIOS[code := codes[entry]]
+                    if code & IS_CONTEXT:
+                        after[length] = bisect_left(parents, self.size + entry)
+        left *= (weights or self._weight_rows[0])[0]
+        return share - left, own + left * unigrams[token], after[:-1]
+
+    def advance(self, contexts: Ids, tokens: Ids) -> Ids:
+        """Return the contexts [B, depth] after feeding tokens [B] to `contexts`."""
+        after = np.empty((len(tokens), self.depth), np.int64)
+        after[:, 0] = self._of_token[tokens]
+        after[:, 1:] = self._as_contexts(self._find(contexts[:, :-1], tokens))
+        return after
+
+    def trace(self, roots: Ids, sources: Ids, tokens: Ids) -> Ids:
+        """Return the contexts [N, depth] after each token of a text or a tree, all at once.
+
+        Token i is fed to place `sources[i]`. The places are the `roots` [R, depth], and then the
+        one after each token.
+        """
+        places = np.concatenate([roots, np.empty((len(tokens), self.depth), np.int64)])
+        after = places[len(roots) :]
+        after[:, 0] = self._of_token[tokens]
+        for column in range(1, self.depth):
+            shorter = places[sources, column - 1 : column]
+            after[:, column : column + 1] = self._as_contexts(self._find(shorter, tokens))
+        return after
+
+    def masses(self, contexts: Ids) -> tuple[Chances, Ids]:
+        """Return what is left [B, depth + 2] below each length, and the longest length [B].
+
+        Column k + 1 less column k is the probability that comes from the context of k tokens.
+        """
+        backoffs = self._backoffs[contexts]
+        if not backoffs.all():
+            for block in np.unique(contexts[backoffs == 0] // _CONTEXTS_AT_ONCE).tolist():
+                self._sum_entries(block * _CONTEXTS_AT_ONCE)
+            backoffs = self._backoffs[contexts]
+        left = np.ones((len(contexts), self.depth + 2))
+        left[:, 0] = 0
+        np.multiply.accumulate(backoffs[:, ::-1], 1, np.float64, left[:, -2:0:-1])
+        return left, ((contexts > 0) * np.arange(1, self.depth + 1)).max(1)
+
+    def factors(self, contexts: Ids) -> tuple[Chances, Chances]:
+        """Return `share` [B], and the factors [B, depth + 1] that turn `ratios` into `own`."""
+        left, longest = self.masses(contexts)
+        weights = self.weights[longest]
+        shares = 1 - (weights * (left[:, 1:] - left[:, :-1])).sum(1)
+        left[:, 0] = left[:, 1]
+        return shares, weights * left[:, :-1]
+
+    def ratios(self, contexts: Ids, targets: Ids) -> Chances:
+        """Return [N, depth + 1]: each target's unigram probability, then its entries' ratios."""
+        entries = self._find(contexts, targets)
+        ratios = np.zeros((len(targets), self.depth + 1))
+        ratios[:, 0] = self.unigrams[targets]
+        if len(self.words):
+            ratios[:, 1:] = RATIOS[self._entry_codes[entries]] * (entries >= 0)
+        return ratios
+
+    def mix(self, contexts: Ids, targets: Ids, other: NDArray[np.floating]) -> Chances:
+        """Return ln P(targets[i] | contexts[i]), given the other model's log-probabilities."""
+        shares, factors = self.factors(contexts)
+        own = (factors * self.ratios(contexts, targets)).sum(1)
+        return blend(other, shares, own)
+
+    def successors(self, contexts: Ids) -> tuple[Ids, NDArray[Any], Chances]:
+        """Return every entry of some contexts [N]: which of them it has, its token, its ratio."""
+        firsts = self._starts[contexts]
+        lengths = self._starts[contexts + 1] - firsts
+        entries = np.arange(lengths.sum()) + (firsts - lengths.cumsum() + lengths).repeat(lengths)
+        owners = np.arange(len(contexts)).repeat(lengths)
+        return owners, self.words.take(entries), RATIOS.take(self._entry_codes.take(entries))
+
+    def _find(self, contexts: Ids, tokens: Ids) -> Ids:
+        """Return the entry [N, C] of each token [N] in each of its contexts [N, C], or −1."""
+        entries = np.full(contexts.shape, -1)
+        asked = contexts.ravel().nonzero()[0]
+        if not len(asked):
+            return entries
+        own, wanted = contexts.ravel()[asked], tokens[asked // contexts.shape[1]]
+        places, lasts = self._starts[own], self._starts[own + 1] - 1
+        if len(asked) <= _FEW:
+            ranges = wanted.tolist(), places.tolist(), lasts.tolist()
+            found = map(bisect_left, repeat(self._views[1]), *ranges)
+            places = np.fromiter(found, np.int64, len(asked))
+        else:
+            for bit in reversed(range(int((lasts - places).max()).bit_length())):
+                probes = np.minimum(places + (1 << bit), lasts)
+                places = np.where(self.words.take(probes) <= wanted, probes, places)
+        entries.ravel()[asked] = np.where(self.words.take(places) == wanted, places, -1)
+        return entries
+
+    def _as_contexts(self, entries: Ids) -> Ids:
+        """Return the context that each entry is, or 0."""
+        # In the array's own type, or numpy would convert the whole array for each search.
+        places = (entries + self.size).astype(np.int32)
+        contexts = self._parents.searchsorted(places)
+        numbers: Ids = contexts * ((self._parents[contexts] == places) & (entries >= 0))
+        return numbers
+
+    def _sum_entries(self, context: int) -> float:
+        """Work out the backoffs of a context and its neighbours, and return its own."""
+        block = context - context % _CONTEXTS_AT_ONCE
+        first, end = max(block, 1), min(block + _CONTEXTS_AT_ONCE, len(self._backoffs))
+        starts = self._starts[first : end + 1]
+        ratios = RATIOS.take(self._entry_codes[starts[0] : starts[-1]])
+        self._backoffs[first:end] = 1 / (1 + np.add.reduceat(ratios, starts[:-1] - starts[0]))
+        return float(self._backoffs[context])
+
+    def _check(self) -> None:
+        square = self.weights.shape == (self.depth + 1,) * 2 and 1 <= self.depth <= MOST_DEPTH
+        if not (square and ((self.weights >= 0) & (self.weights <= 1)).all()):
+            raise ValueError("its weights are out of range")
+        if len(self._starts) != len(self._parents) or self._starts[1] != 0:
+            raise ValueError("its contexts and their entries do not pair up")
+        if self.words.min(initial=0) < 0 or self.words.max(initial=0) >= self.size:
+            raise ValueError("it names a token outside the vocabulary")
+        if not (self.codes[: self.size] % LEVELS).any():
+            raise ValueError("it has no tokens")
+
+
+def read_tables(file: ModelFile) -> list[Table]:
+    """Return a file's tables. The first is mixed into the network, and each other into that mix."""
+    tables = []
+    try:
+        for place in file.json(SECTION) if SECTION in file else []:
+            codes = np.frombuffer(file.data, np.uint8, *place["codes"][::-1])
+            dtype = np.dtype({2: np.uint16, 4: np.int32}[place["word_bytes"]])
+            offset, length = place["words"]
+            words = np.frombuffer(file.data, dtype, length // dtype.itemsize, offset)
+            # Export aligns all but the smallest, since numpy copies any other at each use.
+            tables.append(Table(codes, np.require(words, requirements="A"), place["weights"]))
+            if not file.header.bands[-1] <= tables[0].size == tables[-1].size:
+                raise ValueError("it does not fit the vocabulary")
+    except (ValueError, TypeError, LookupError) as error:
+        raise ModelError(
+            f"{file.name} has a damaged table of counts: {error}. Export it again."
+        ) from error
+    return tables
+
+
+def blend(other: NDArray[np.floating], shares: Chances, own: Chances) -> Chances:
+    """Return ln(shares × exp(other) + own)."""
+    log_probs: Chances = np.log(shares * np.exp(other, dtype=np.float64) + own + SMALLEST)
+    return log_probs
+
+
+def blend_one(other: float, share: float, own: float) -> float:
+    """`blend` for one token."""
+    return math.log(share * math.exp(other) + own + SMALLEST)
+
+
+def _places(codes: NDArray[np.uint8], flag: int, *, before: int, after: int) -> NDArray[np.int32]:
+    """Return where `flag` is set, between two given values. Parts keep the peak memory low."""
+    parts = [
+        ((codes[first : first + _BYTES_AT_ONCE] & flag) > 0).nonzero()[0].astype(np.int32) + first
+        for first in range(0, len(codes), _BYTES_AT_ONCE)
+    ]
+    return np.concatenate([[before], *parts, [after]], dtype=np.int32)

@@ -1,0 +1,1 @@
+"""Counting n-grams, and making a table of them. None of this needs PyTorch."""
