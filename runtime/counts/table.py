@@ -8,6 +8,7 @@ A *context* is a run of tokens that the table has successors for, and it goes by
 import math
 from bisect import bisect_left
 from collections.abc import Sequence
+from copy import copy
 from itertools import repeat
 from typing import Any
 
@@ -16,8 +17,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..errors import ModelError
 from ..files.model_file import ModelFile
+from ..vocabulary.ids import END
 
 Ids = NDArray[np.int64]
+Floats = NDArray[np.float32]
 Chances = NDArray[np.float64]
 Contexts = Sequence[int]
 
@@ -25,18 +28,25 @@ Contexts = Sequence[int]
 IS_FIRST, IS_CONTEXT, LEVELS = 128, 64, 64
 LEVEL_STEP, LEVEL_OF_ONE = 0.3, 45
 # By byte: an entry's probability, over the probability that its context leaves to shorter ones.
+# Level 0 is for a token that the table's text never had.
 RATIOS = np.exp(LEVEL_STEP * (np.arange(256) % LEVELS - LEVEL_OF_ONE))
+RATIOS[::LEVELS] = 0
 MOST_DEPTH = 7
 # A state holds a context's number as float32, and there are no more contexts than entries.
 MOST_ENTRIES = (1 << 24) - 1
 SECTION = "counts"
 # Beyond so many look-ups, a binary search in numpy overtakes Python's own.
 _FEW = 300
+# Up to so many rows, `step` for each is faster than numpy for all.
+_FEW_ROWS = 10
+# Of a lone table's unigram probability, this is shared evenly, for the tokens that it never saw.
+UNCOUNTED_SHARE = 0.01
 _CONTEXTS_AT_ONCE = 1024
 _BYTES_AT_ONCE = 1 << 17
 # Added to every probability, so that none has an infinite logarithm. float32 can hold it.
 SMALLEST = 1e-37
 _RATIOS: list[float] = RATIOS.tolist()
+_RATIOS32 = RATIOS.astype(np.float32)
 
 
 class Table:
@@ -68,10 +78,8 @@ class Table:
         self._of_token = np.zeros(self.size, np.int32)
         singles = self._parents[1 : self._parents.searchsorted(np.int32(self.size))]
         self._of_token[singles] = np.arange(1, len(singles) + 1)
-        # Level 0 is for a token that the table's text never had.
-        alone = RATIOS[codes[: self.size]] * (codes[: self.size] % LEVELS > 0)
+        alone = RATIOS.take(codes[: self.size])
         self.unigrams: Chances = alone / alone.sum()
-        self.uses_unigrams = bool(self.weights[:, 0].any())
         self.nowhere: Contexts = (0,) * self.depth
         # A memoryview gives Python's own numbers, several times faster than an array does.
         self._views = tuple(
@@ -86,11 +94,13 @@ class Table:
                 self.unigrams,
             )
         )
-        self._weight_rows: list[list[float]] = self.weights.tolist()
+        self._weigh(self.weights)
 
     def weighted(self, weights: ArrayLike) -> "Table":
         """Return the same entries under other weights. With all at 1, the table stands alone."""
-        return Table(self.codes, self.words, np.broadcast_to(weights, self.weights.shape))
+        table = copy(self)
+        table._weigh(np.broadcast_to(np.asarray(weights, np.float64), self.weights.shape))
+        return table
 
     def widened(self, size: int) -> "Table":
         """Return the same table for a vocabulary that has grown to `size` tokens."""
@@ -121,26 +131,26 @@ class Table:
         left *= (weights or self._weight_rows[0])[0]
         return share - left, own + left * unigrams[token], after[:-1]
 
-    def advance(self, contexts: Ids, tokens: Ids) -> Ids:
-        """Return the contexts [B, depth] after feeding tokens [B] to `contexts`."""
-        after = np.empty((len(tokens), self.depth), np.int64)
-        after[:, 0] = self._of_token[tokens]
-        after[:, 1:] = self._as_contexts(self._find(contexts[:, :-1], tokens))
-        return after
+    def advance(self, places: Ids, sources: Ids, tokens: Ids, slots: Ids) -> None:
+        """Set the contexts `places[slots]` to those in `places[sources]`, fed `tokens`.
 
-    def trace(self, roots: Ids, sources: Ids, tokens: Ids) -> Ids:
-        """Return the contexts [N, depth] after each token of a text or a tree, all at once.
-
-        Token i is fed to place `sources[i]`. The places are the `roots` [R, depth], and then the
-        one after each token.
+        The rows may follow from each other, as in a text or a tree, since a context depends only
+        on a shorter one at the place before.
         """
-        places = np.concatenate([roots, np.empty((len(tokens), self.depth), np.int64)])
-        after = places[len(roots) :]
-        after[:, 0] = self._of_token[tokens]
+        if len(tokens) <= _FEW_ROWS:
+            for source, token, slot in zip(sources, tokens.tolist(), slots, strict=True):
+                places[slot] = self.step(places[source].tolist(), token)[2]
+            return
+        places[slots, 0] = self._of_token[tokens]
         for column in range(1, self.depth):
-            shorter = places[sources, column - 1 : column]
-            after[:, column : column + 1] = self._as_contexts(self._find(shorter, tokens))
-        return after
+            entries = self._find(places[sources, column - 1, None], tokens)
+            places[slots, column] = self._as_contexts(entries[:, 0])
+
+    def contexts_in(self, ids: NDArray[np.integer]) -> Ids:
+        """Return the contexts [N, depth] that score the tokens of sentences which end in `</s>`."""
+        places, rows = np.zeros((len(ids) + 1, self.depth), np.int64), np.arange(len(ids) + 1)
+        self.advance(places, rows[:-1], np.concatenate([[END], ids])[:-1], rows[1:])
+        return places[1:]
 
     def masses(self, contexts: Ids) -> tuple[Chances, Ids]:
         """Return what is left [B, depth + 2] below each length, and the longest length [B].
@@ -176,17 +186,43 @@ class Table:
 
     def mix(self, contexts: Ids, targets: Ids, other: NDArray[np.floating]) -> Chances:
         """Return ln P(targets[i] | contexts[i]), given the other model's log-probabilities."""
+        if len(targets) <= _FEW_ROWS:
+            rows = zip(contexts.tolist(), targets.tolist(), other.tolist(), strict=True)
+            return np.array([blend(own, *self.step(at, target)[:2]) for at, target, own in rows])
         shares, factors = self.factors(contexts)
-        own = (factors * self.ratios(contexts, targets)).sum(1)
-        return blend(other, shares, own)
+        own = np.einsum("ij,ij->i", factors, self.ratios(contexts, targets))
+        log_probs: Chances = np.log(shares * np.exp(other, dtype=np.float64) + own + SMALLEST)
+        return log_probs
 
-    def successors(self, contexts: Ids) -> tuple[Ids, NDArray[Any], Chances]:
-        """Return every entry of some contexts [N]: which of them it has, its token, its ratio."""
-        firsts = self._starts[contexts]
-        lengths = self._starts[contexts + 1] - firsts
-        entries = np.arange(lengths.sum()) + (firsts - lengths.cumsum() + lengths).repeat(lengths)
-        owners = np.arange(len(contexts)).repeat(lengths)
-        return owners, self.words.take(entries), RATIOS.take(self._entry_codes.take(entries))
+    def spread(self, contexts: Ids, columns: Ids | None = None) -> tuple[Floats, Floats]:
+        """Return `share` [B, 1], and `own` for every token [B, V] or for the ids `columns`."""
+        shares, factors = (array.astype(np.float32) for array in self.factors(contexts))
+        starts, words, codes = self._views[0], self.words, self._entry_codes
+        if columns is None:
+            own = np.zeros((len(contexts), self.size), np.float32)
+            for row, numbers, scales in zip(own, contexts.tolist(), factors.tolist(), strict=True):
+                for context, scale in zip(numbers, scales[1:], strict=True):
+                    if context:
+                        entries = slice(starts[context], starts[context + 1])
+                        np.add.at(row, words[entries], (_RATIOS32 * scale).take(codes[entries]))
+        else:
+            # A beam's rows share most of their contexts, and bytes are the cheapest to lay out.
+            distinct = {context: row for row, context in enumerate(set(contexts.ravel().tolist()))}
+            laid = np.zeros((len(distinct), self.size), np.uint8)
+            for row, context in zip(laid, distinct, strict=True):
+                entries = slice(starts[context], starts[context + 1])
+                row.put(words[entries], codes[entries])
+            ratios = _RATIOS32.take(laid.take(columns, 1))
+            rows = np.reshape([distinct[context] for context in contexts.flat], contexts.shape)
+            own = np.einsum("ij,ijk->ik", factors[:, 1:], ratios.take(rows, 0))
+        if self.uses_unigrams:
+            unigrams = self.unigrams if columns is None else self.unigrams[columns]
+            own += factors[:, :1] * unigrams.astype(np.float32)
+        return shares[:, None], own
+
+    def _weigh(self, weights: Chances) -> None:
+        self.weights, self.uses_unigrams = weights, bool(weights[:, 0].any())
+        self._weight_rows: list[list[float]] = weights.tolist()
 
     def _find(self, contexts: Ids, tokens: Ids) -> Ids:
         """Return the entry [N, C] of each token [N] in each of its contexts [N, C], or −1."""
@@ -256,15 +292,19 @@ def read_tables(file: ModelFile) -> list[Table]:
     return tables
 
 
-def blend(other: NDArray[np.floating], shares: Chances, own: Chances) -> Chances:
-    """Return ln(shares × exp(other) + own)."""
-    log_probs: Chances = np.log(shares * np.exp(other, dtype=np.float64) + own + SMALLEST)
-    return log_probs
-
-
-def blend_one(other: float, share: float, own: float) -> float:
-    """`blend` for one token."""
+def blend(other: float, share: float, own: float) -> float:
+    """Return the mix's log-probability of a token, given the other model's."""
     return math.log(share * math.exp(other) + own + SMALLEST)
+
+
+def table_log_probs(tables: Sequence[Table], ids: NDArray[np.integer]) -> Chances:
+    """Return each token's log-probability without the network, in sentences that end in `</s>`."""
+    weights = np.ones_like(tables[0].weights)
+    weights[:, 0] = 1 - UNCOUNTED_SHARE
+    log_probs = np.full(len(ids), -math.log(tables[0].size))
+    for table in tables[0].weighted(weights), *tables[1:]:
+        log_probs = table.mix(table.contexts_in(ids), ids.astype(np.int64), log_probs)
+    return log_probs
 
 
 def _places(codes: NDArray[np.uint8], flag: int, *, before: int, after: int) -> NDArray[np.int32]:

@@ -118,16 +118,16 @@ class Estimator:
 def pack_table(unigrams: NDArray[np.floating], orders: Sequence[Order]) -> Table:
     """Quantise unigram weights [V] and the n-grams of each length into a table."""
     with np.errstate(divide="ignore"):
-        codes = [_levels(unigrams / unigrams.max(), LEVELS - 1, 1) * (unigrams > 0)]
+        codes = [_levels(unigrams / unigrams.max(), LEVELS - 1) * (unigrams > 0)]
     for parents, _, ratios in orders:
         codes[-1][parents] |= IS_CONTEXT
-        codes.append(_levels(ratios, LEVEL_OF_ONE, 0))
+        codes.append(_levels(ratios, LEVEL_OF_ONE))
         codes[-1][np.diff(parents, prepend=-1) > 0] |= IS_FIRST
     words: Ids = np.concatenate([order.words for order in orders])
     dtype = np.uint16 if words.max(initial=0) < MOST_TOKENS else np.int32
     return Table(np.concatenate(codes), words.astype(dtype), np.ones((len(orders) + 1,) * 2))
 
 
-def _levels(values: NDArray[np.floating], of_one: int, least: int) -> NDArray[np.uint8]:
+def _levels(values: NDArray[np.floating], of_one: int) -> NDArray[np.uint8]:
     levels = np.rint(np.log(values) / LEVEL_STEP) + of_one
-    return np.clip(levels, least, LEVELS - 1).astype(np.uint8)
+    return np.clip(levels, 1, LEVELS - 1).astype(np.uint8)

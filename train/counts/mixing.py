@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lmtool.runtime.counts.table import Chances, Ids, Table
-from lmtool.runtime.vocabulary.ids import END
+from lmtool.runtime.counts.table import Chances, Table
 
 ROUNDS = 40
 # The other model always keeps some probability, since only it knows every word.
@@ -22,15 +21,9 @@ class Sample(NamedTuple):
     log_probs: NDArray[np.floating]  # [N]
 
 
-def contexts_in(table: Table, ids: NDArray[np.integer]) -> Ids:
-    """Return the contexts [N, depth] in which each token of some sentences is scored."""
-    fed = np.concatenate([[END], ids[:-1]])
-    return table.trace(np.array([table.nowhere]), np.arange(len(ids)), fed)
-
-
 def mixed_log_probs(table: Table, sample: Sample) -> Chances:
     """Return each token's log-probability under the mix."""
-    return table.mix(contexts_in(table, sample.ids), sample.ids.astype(np.int64), sample.log_probs)
+    return table.mix(table.contexts_in(sample.ids), sample.ids.astype(np.int64), sample.log_probs)
 
 
 class Fitting:
@@ -41,7 +34,7 @@ class Fitting:
     """
 
     def __init__(self, table: Table, sample: Sample) -> None:
-        contexts = contexts_in(table, sample.ids)
+        contexts = table.contexts_in(sample.ids)
         left, self._longest = table.masses(contexts)
         self._handed = np.diff(left) * np.exp(sample.log_probs, dtype=np.float64)[:, None]
         left[:, 0] = left[:, 1]
