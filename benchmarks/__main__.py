@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from . import commands, footprint, speed, targets, treebank
+from . import adaptive, commands, footprint, speed, targets, treebank
 from .cases import CASES, Materials
 from .processes import keep_bytecode
 from .tables import print_targets
 
-PARTS = "speed", "commands", "footprint", "threads", "scaling"
+PARTS = "speed", "adaptive", "commands", "footprint", "threads", "scaling"
 TRAININGS = "cpu", "gpu", "time"
 FOOTPRINTS = "33k", "33k-int4", "10k", "200k-made-up"
 
@@ -28,6 +28,8 @@ def measure(options: argparse.Namespace, folder: Path) -> Iterator[targets.Targe
     if "speed" in options.parts:
         results = speed.report(materials, options.cases, options.work)
         yield from targets.of_speed(results)
+    if "adaptive" in options.parts:
+        yield from adaptive.report(materials, options.cases, options.work)
     if "commands" in options.parts:
         commands.report(materials, results)
     if "footprint" in options.parts:

@@ -89,6 +89,12 @@ class Materials:
         words = [token for token in tokens if token.isalpha()]
         return [f"{words[number % len(words)]} {text}" for number, text in enumerate(texts)]
 
+    def texts(self, name: str, kind: str, count: int) -> list[str]:
+        """Return texts of a kind that `Work.texts` names. Without N-best lists, none of those."""
+        if kind == "lists":
+            return self.hypotheses(count) if self.nbest else []
+        return self.sentences(name, count, share_prefixes=kind != "distinct")
+
     def hypotheses(self, count: int) -> list[str]:
         """Return the texts of the first N-best lists, in order."""
         assert self.nbest

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from statistics import mean, median
-from typing import Literal
+from typing import Any, Literal
 
 from lmtool import LanguageModel
 from lmtool.runtime.vocabulary.ids import END
 
-from .stock import Way
 from .workloads import Ids, Texts
 
 ROUNDS = 5
@@ -22,6 +21,7 @@ HOPELESS = 1.5
 STOCK_SECONDS = 0.3
 # Readies a model for some work, and returns that work. `workloads` says what the work returns.
 Ours = Callable[[LanguageModel], Callable[[Texts], int | None]]
+Way = Any  # a way to run a stock model, of the kind that the work's `variants` take
 Theirs = Callable[[Way, Ids], int | None]
 Peer = Callable[[Ids], int | None]
 

@@ -14,6 +14,9 @@ from torch import Tensor, nn
 
 from lmtool.runtime.engines.onnx_runtime import onnxruntime
 
+Axes = dict[str, dict[int, str]]
+RECURRENT_AXES: Axes = {"tokens": {0: "T", 1: "B"}, "h": {1: "B"}, "c": {1: "B"}}
+
 
 class Stock(nn.Module):
     """The model of PyTorch's own example. Its speed does not depend on its weights."""
@@ -38,16 +41,8 @@ class Stock(nn.Module):
 
 def export_stock(stock: Stock, path: Path) -> None:
     """Write `stock` with torch.onnx.export, for any length and batch."""
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
-            stock,
-            (torch.zeros(2, 1, dtype=torch.long), *stock.zero_state(1)),
-            path,
-            input_names=["tokens", "h", "c"],
-            output_names=["log_probs", "next_h", "next_c"],
-            dynamic_axes={"tokens": {0: "T", 1: "B"}, "h": {1: "B"}, "c": {1: "B"}},
-            dynamo=False,  # The newer exporter fixes an LSTM's length.
-        )
+    example = torch.zeros(2, 1, dtype=torch.long), *stock.zero_state(1)
+    export_module(stock, example, RECURRENT_AXES, path, ["log_probs", "next_h", "next_c"])
 
 
 @dataclass(frozen=True)
@@ -61,21 +56,50 @@ class Way:
 
 def stock_ways(stock: Stock, folder: Path) -> dict[str, Way]:
     """Return the four ways by name, each on one thread."""
-    from onnxruntime.quantization import quantize_dynamic
-
-    torch.set_num_threads(1)
-    floats, integers = folder / "stock.onnx", folder / "stock.int8.onnx"
+    floats = folder / "stock.onnx"
     export_stock(stock.eval(), floats)
-    logging.disable(logging.WARNING)
-    quantize_dynamic(floats, integers)
-    with warnings.catch_warnings(action="ignore"):
-        quantised = torch.ao.quantization.quantize_dynamic(stock, {nn.LSTM, nn.Linear})
     return {
         "torch fp32": Way(_in_torch(stock), stock.zero_state),
-        "torch int8": Way(_in_torch(quantised), stock.zero_state),
+        "torch int8": Way(_in_torch(quantised_in_torch(stock)), stock.zero_state),
         "ORT fp32": _in_onnx_runtime(stock, floats),
-        "ORT int8": _in_onnx_runtime(stock, integers),
+        "ORT int8": _in_onnx_runtime(stock, quantised_file(floats)),
     }
+
+
+def export_module(
+    module: nn.Module, example: tuple[Tensor, ...], axes: Axes, path: Path, outputs: list[str]
+) -> None:
+    """`axes` names each input in order, and the axes of it that vary."""
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            module,
+            example,
+            path,
+            input_names=list(axes),
+            output_names=outputs,
+            dynamic_axes=axes,
+            dynamo=False,  # The newer exporter fixes an LSTM's length.
+        )
+
+
+def quantised_in_torch(module: nn.Module) -> Any:
+    torch.set_num_threads(1)
+    with warnings.catch_warnings(action="ignore"):
+        return torch.ao.quantization.quantize_dynamic(module, {nn.LSTM, nn.Linear})
+
+
+def quantised_file(floats: Path) -> Path:
+    from onnxruntime.quantization import quantize_dynamic
+
+    logging.disable(logging.WARNING)
+    quantize_dynamic(floats, integers := floats.with_suffix(".int8.onnx"))
+    return integers
+
+
+def one_thread_session(path: Path) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
 
 
 def _in_torch(model: nn.Module) -> Callable[[NDArray[np.int64], Any], Any]:
@@ -88,9 +112,7 @@ def _in_torch(model: nn.Module) -> Callable[[NDArray[np.int64], Any], Any]:
 
 
 def _in_onnx_runtime(stock: Stock, path: Path) -> Way:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
-    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    session = one_thread_session(path)
     names = [output.name for output in session.get_outputs()]
 
     def run(tokens: NDArray[np.int64], state: Any) -> Any:
