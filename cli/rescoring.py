@@ -1,5 +1,6 @@
 """`lmtool rescore`."""
 
+import warnings
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -21,7 +22,7 @@ def rescore(
         Path,
         Argument(
             metavar="NBEST",
-            help="JSON Lines, a NeMo or mlm-scoring file, or an ESPnet or Kaldi folder.",
+            help="A file or a folder of N-best lists, or of Kaldi or HTK lattices.",
         ),
     ],
     references: Annotated[
@@ -59,13 +60,17 @@ def rescore(
         float | None, Option(help="Favours a hypothesis that others in its list sound like.")
     ] = None,
     hotwords: Annotated[
-        Path | None, Option(metavar="FILE", help="Names or phrases to favour, one on each line.")
+        Path | None,
+        Option(metavar="FILE", help="Phrases to favour, a line each: `Anna` or `Anna :5`."),
     ] = None,
     hotword_bonus: Annotated[
-        float | None, Option(help="Added for each hotword; by default 2.")
+        float | None, Option(help="For each hotword without its own bonus; by default 2.")
     ] = None,
     carry: Annotated[
         bool, Option("--carry-context", help="Score each utterance after those before it.")
+    ] = False,
+    as_written: Annotated[
+        bool, Option("--as-written", help="Count punctuation, digits and markup as errors too.")
     ] = False,
     out: Annotated[Path | None, Option(metavar="FILE", help="Write the results here.")] = None,
     write: Annotated[
@@ -73,19 +78,38 @@ def rescore(
         Option(help="Reranked JSON Lines (the default for --out), transcripts, or Kaldi costs."),
     ] = None,
     format: Annotated[
-        Literal["jsonl", "espnet", "kaldi", "nemo", "mlm-scoring"] | None,
+        Literal[
+            "jsonl",
+            "json",
+            "vosk",
+            "espnet",
+            "espnet1",
+            "kaldi",
+            "nemo",
+            "mlm-scoring",
+            "kaldi-lattice",
+            "slf",
+        ]
+        | None,
         Option(help="By default, what the layout shows."),
     ] = None,
     beam_size: Annotated[
         int | None, Option(help="Rows for each utterance in NeMo's lists, without a manifest.")
     ] = None,
-    acoustic_scale: Annotated[float, Option(help="Multiplies Kaldi's acoustic costs.")] = 0.1,
+    acoustic_scale: Annotated[
+        float | None, Option(help="Multiplies acoustic scores: 0.1 for Kaldi, or as SLF says.")
+    ] = None,
+    symbols: Annotated[
+        Path | None,
+        Option("--symbols", "--words", metavar="FILE", help="words.txt, for lattices of numbers."),
+    ] = None,
+    paths: Annotated[int, Option(help="How many of a lattice's best paths to rescore.")] = 100,
     encoding: Encoding = "utf-8",
     device: Device = "auto",
     threads: Threads = 1,
     json: Json = False,
 ) -> None:
-    """Rerank a speech recogniser's N-best lists, and with references report the error rates.
+    """Rerank a speech recogniser's N-best lists or lattices, and report the error rates.
 
     Example: lmtool rescore model.onnx test.jsonl --tune dev.jsonl --out reranked.jsonl
     """
@@ -94,6 +118,7 @@ def rescore(
     if str(out) == "-":
         out, write = None, write or "lists"
     shown = False
+    warnings.showwarning = lambda message, *_, **__: note(f"Note: {message}")
 
     def show(line: str) -> None:
         nonlocal shown
@@ -117,12 +142,15 @@ def rescore(
         hotwords=hotwords,
         hotword_bonus=hotword_bonus,
         carry=carry,
+        as_written=as_written,
         out=out,
         write=write,
         show=None if json and write is None else show,
         format=format,
         beam_size=beam_size,
         acoustic_scale=acoustic_scale,
+        symbols=symbols,
+        paths=paths,
         encoding=encoding,
     )
     facts = asdict(report)

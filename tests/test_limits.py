@@ -9,7 +9,8 @@ from dataclasses import asdict
 import psutil
 import pytest
 
-from lmtool.runtime.asr import Hypothesis, Rescorer, Utterance, Weights, tuning
+from lmtool.runtime.asr import Hypothesis, Rescorer, Utterance, Weights
+from lmtool.runtime.asr.rescoring import rescorer
 from lmtool.runtime.errors import InputError
 from lmtool.runtime.files import model_file
 from lmtool.runtime.ime import UserMemory
@@ -114,7 +115,7 @@ def test_the_characters_of_a_list(check, lm):
 
 
 def test_the_hypotheses_to_tune_on(lm, monkeypatch):
-    monkeypatch.setattr(tuning, "MOST_HYPOTHESES", 10)  # Five million would take minutes.
+    monkeypatch.setattr(rescorer, "MOST_HYPOTHESES", 10)  # Five million would take minutes.
     lists = [Utterance("u", [Hypothesis("cat the", 1), Hypothesis("the cat", 0)], "the cat")]
     assert Rescorer(lm, Weights(0)).tune(lists * 5, ["lm_weight"]).lm_weight > 0
     with pytest.raises(InputError, match="over 10 hypotheses"):

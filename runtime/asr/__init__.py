@@ -3,10 +3,10 @@
 from .error_rates import Report
 from .formats import read_nbest
 from .hotwords import read_hotwords
-from .nbest import Hypothesis, Utterance
-from .rescorer import Ranking, Rescorer
-from .rescoring import rescore
-from .weights import Weights
+from .rescoring.files import rescore
+from .rescoring.rescorer import Ranking, Rescorer
+from .rescoring.weights import Weights
+from .transcripts import Hypothesis, Utterance
 
 __all__ = [
     "Hypothesis",

@@ -1,22 +1,31 @@
 """Counting errors against references, in memory that does not grow with the file."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from kaldialign import edit_distance
 
-from .nbest import Utterance
-from .weights import Weights
-from .words import split_words
+from .rescoring.weights import Weights
+from .transcripts import Splitter, Utterance
 
 RESAMPLES = 2000
 
 
-def count_errors(utterance: Utterance, reference: list[str]) -> list[int]:
-    """Return each hypothesis's edit distance from the words of `reference`."""
-    texts = [hypothesis.text for hypothesis in utterance.hypotheses] or [""]
-    return [edit_distance(reference, split_words(text))["total"] for text in texts]
+def count_errors(split: Splitter, reference: str, texts: Iterable[str]) -> list[int]:
+    """Return each text's edit distance from `reference`, in the words that `split` gives."""
+    words = split(reference)
+    return [edit_distance(words, split(text))["total"] for text in texts]
+
+
+def error_rate(split: Splitter, references: Iterable[str], texts: Iterable[str]) -> float | None:
+    """Return the errors as a percentage of the references' words, or None if they have none."""
+    errors = words = 0
+    for reference, text in zip(references, texts, strict=True):
+        errors += count_errors(split, reference, [text])[0]
+        words += len(split(reference))
+    return 100 * errors / words if words else None
 
 
 @dataclass(frozen=True)
@@ -44,7 +53,8 @@ class Report:
 class Tally:
     """Adds up a `Report`, an utterance at a time."""
 
-    def __init__(self) -> None:
+    def __init__(self, split: Splitter) -> None:
+        self._split = split
         self._utterances = self._changed = 0
         self._first_pass = self._rescored = self._oracle = 0
         # How many utterances had each (errors saved, words): all that a bootstrap needs.
@@ -56,12 +66,14 @@ class Tally:
         self._utterances += 1
         self._changed += utterance.text(winner) != utterance.text(first)
         if utterance.reference is not None:
-            reference = split_words(utterance.reference)
-            errors = count_errors(utterance, reference)
+            texts = [hypothesis.text for hypothesis in utterance.hypotheses] or [""]
+            errors = count_errors(self._split, utterance.reference, texts)
             self._first_pass += errors[first]
             self._rescored += errors[winner]
             self._oracle += min(errors)
-            self._outcomes[errors[first] - errors[winner], len(reference)] += 1
+            self._outcomes[
+                errors[first] - errors[winner], len(self._split(utterance.reference))
+            ] += 1
 
     def report(self, weights: Weights) -> Report:
         """Return the totals so far."""

@@ -1,93 +1,145 @@
-"""Names and phrases to favour without retraining."""
+"""Names and phrases to favour without retraining, each with a bonus of its own if need be."""
 
 import re
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from numbers import Real
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
 
 from ..errors import InputError
 from ..model import LanguageModel
-from ..text.numbers import spell_numbers
-from ..text.words import WordSplitter
 from .formats.fields import numbered_lines
-from .words import UNKNOWN_COST
+from .rescoring.weights import LARGEST_WEIGHT
+from .transcripts import word_splitter
 
-# The model charges a hotword about this many nats at most, as it would a fairly common word.
+# Wherever it stands, the model charges a hotword this many nats at most: as a fairly common word.
 HIGHEST_COST = 8.0
 LONGEST_HOTWORD = 100  # words
 LONGEST_HOTWORD_LINE = 1_000  # characters
-_OWN_SCORE = re.compile(r"(?:\t|\s:)\s*-?[0-9.]+$")
+
+# Phrases such as "Siobhan" or "Siobhan :2.5", (phrase, bonus) pairs, or the bonus of each phrase.
+HotwordList = Iterable[str | tuple[str, float | None]] | Mapping[str, float | None]
+
+_NUMBER = r"[-+]?(?:[0-9]+(?:[.,][0-9]{0,2}|\.[0-9]+)?|\.[0-9]+)"
+# After a tab or a colon, but not that of "John 3:16".
+_MARKED_BONUS = re.compile(rf"(.*?\S)(?:\s*\t|\s+[:：]|(?<![0-9])[:：])\s*({_NUMBER})")
+# After a space or a comma. FunASR's bonuses go up to 100, and "Boeing 747" is a name.
+_BARE_BONUS = re.compile(r"(.*?[^\s,;])(?:\s+|\s*[,;]\s*)(-?(?:[0-9]{1,2}(?:\.[0-9]+)?|100))")
 
 
 def read_hotwords(path: str | PathLike[str], encoding: str = "utf-8") -> list[str]:
-    """Read a file with a name or a phrase on each line."""
-    phrases = []
+    """Read a file with a name or a phrase on each line, and perhaps a bonus after it.
+
+    A line with a bonus is returned as "Siobhan :20". A number after a tab or a colon is always a
+    bonus. One after a space is a bonus if at least half of the lines have one, and otherwise part
+    of a name, as in "Route 66". A warning names the first line that could be meant either way.
+    """
+    lines = []
     for place, line in numbered_lines(Path(path), encoding):
         if len(line) > LONGEST_HOTWORD_LINE:
             raise place.error(
                 f"over {LONGEST_HOTWORD_LINE:,} characters. Put one name or phrase on each line."
             )
-        if _OWN_SCORE.search(line.strip()[-40:]):
-            raise place.error("a hotword has no score of its own. Give one --hotword-bonus.")
-        if not any(map(str.isalnum, line)):
+        line = line.strip()
+        marked = _MARKED_BONUS.fullmatch(line)
+        if not any(map(str.isalnum, marked[1] if marked else line)):
             raise place.error(f"{line!r:.60} has no word. Put a name or a phrase on each line.")
-        phrases.append(line.strip())
-    return phrases
+        lines.append((place, line, marked, None if marked else _BARE_BONUS.fullmatch(line)))
+    numbered = sum(bool(marked or bare) for _, _, marked, bare in lines)
+    are_bonuses = 2 * numbered >= len(lines)
+    doubtful = next(((place, bare) for place, _, _, bare in lines if bare), None)
+    if doubtful and not 1 < numbered == len(lines):
+        place, bare = doubtful
+        taken = f"the bonus of {bare[1]!r:.60}" if are_bonuses else "part of the name"
+        problem = (
+            f"{bare[2]} is taken as {taken}. To be plain, write `{bare[1]:.60} :{bare[2]}` for a "
+            f'bonus, or `"{bare[0]:.60}"` in quotes for a name.'
+        )
+        warnings.warn(str(place.error(problem)), stacklevel=2)
+    return [
+        f"{found[1]} :{found[2]}" if (found := marked or (are_bonuses and bare)) else line
+        for _, line, marked, bare in lines
+    ]
+
+
+def parse_hotwords(hotwords: HotwordList) -> dict[str, float | None]:
+    """Return each phrase's own bonus, or None where it has none."""
+    if isinstance(hotwords, (str, PathLike)) or not isinstance(hotwords, Iterable):
+        raise InputError("hotwords takes a list of phrases. For a file, call read_hotwords.")
+    bonuses: dict[str, float | None] = {}
+    for entry in hotwords.items() if isinstance(hotwords, Mapping) else hotwords:
+        match entry:
+            case str() if len(entry) <= LONGEST_HOTWORD_LINE + 2 and (
+                found := _MARKED_BONUS.fullmatch(entry.strip())
+            ):
+                phrase, bonus = found[1], float(found[2].replace(",", "."))
+            case str():
+                phrase, bonus = entry, None
+            case (str() as phrase, None):
+                bonus = None
+            case (str() as phrase, Real() as number):
+                bonus = float(number)
+            case _:
+                raise InputError(f"A hotword is a phrase or (phrase, bonus), not {entry!r:.60}.")
+        if not abs(bonus or 0) <= LARGEST_WEIGHT:
+            raise InputError(f"The bonus of {phrase!r:.60} should be such as 2.5, not {bonus}.")
+        bonuses[phrase] = bonus
+    return bonuses
+
+
+class Match(NamedTuple):
+    """A hotword that fills `words[first:end]` of a text, and its own bonus if it has one."""
+
+    first: int
+    end: int
+    bonus: float | None
 
 
 class Hotwords:
-    """Finds hotwords as whole words, ignoring case, punctuation and a possessive 's."""
+    """Finds hotwords as whole words, ignoring case, punctuation and a possessive 's.
 
-    def __init__(self, lm: LanguageModel, phrases: Iterable[str]) -> None:
-        if isinstance(phrases, str):
-            raise InputError("hotwords takes a list of phrases. For a file, call read_hotwords.")
-        self._lm = lm
-        self._splitter = WordSplitter(punctuation=False, contractions=True, han_runs=False)
+    Attributes:
+        bonuses: For the words of each way to say a hotword, its own bonus or None.
+    """
+
+    def __init__(self, lm: LanguageModel, hotwords: HotwordList) -> None:
+        self._split = word_splitter(lm.tokenizer)
+        # A recogniser may write "Route 66" as "route sixty six", even if the model would not.
+        spell = word_splitter(lm.tokenizer, numbers="spell")
+        self.bonuses: dict[tuple[str, ...], float | None] = {}
         lengths: dict[str, set[int]] = {}
-        self._spellings: dict[tuple[str, ...], str] = {}
-        for phrase in phrases:
-            words = self._split(phrase)
+        for phrase, bonus in parse_hotwords(hotwords).items():
+            words = self.split(phrase)
             if not 0 < len(words) <= LONGEST_HOTWORD:
                 raise InputError(
                     f"The hotword {phrase!r:.60} has {len(words)} words. "
                     f"Put one name or phrase, of 1 to {LONGEST_HOTWORD} words, on each line."
                 )
-            # A recogniser may write "Route 66" as "route sixty six".
-            spelled = spell_numbers(lm.tokenizer.normalize(phrase))
-            for form, written in (words, phrase), (self._split(spelled), spelled):
-                self._spellings.setdefault(form, written)
+            for form in filter(None, (words, _stems(spell(phrase)))):
+                if self.bonuses.get(form) is None:
+                    self.bonuses[form] = bonus
                 lengths.setdefault(form[0], set()).add(len(form))
         self._lengths = {word: sorted(found, reverse=True) for word, found in lengths.items()}
-        self._waivers: dict[tuple[str, ...], tuple[float, int]] = {}
 
     def __bool__(self) -> bool:
-        return bool(self._spellings)
+        return bool(self.bonuses)
 
-    def find(self, text: str) -> tuple[float, int, int]:
-        """Return the nats and unknown tokens to waive for the hotwords in `text`, and how many."""
-        words = self._split(text)
-        nats, unknown, count, place = 0.0, 0, 0, 0
-        while place < len(words):
-            step = 1
-            for length in self._lengths.get(words[place], ()):
-                if (phrase := words[place : place + length]) in self._spellings:
-                    waiver = self._waiver(phrase)
-                    nats, unknown, count = nats + waiver[0], unknown + waiver[1], count + 1
-                    step = length
+    def split(self, text: str) -> tuple[str, ...]:
+        """Return the words of `text` as the keys of `bonuses` hold them."""
+        return _stems(self._split(text))
+
+    def find(self, words: list[str]) -> Iterator[Match]:
+        """Yield the longest hotword at each place in the words of a text, without overlaps."""
+        stems, end = _stems(words), 0
+        for first, stem in enumerate(stems):
+            for length in self._lengths.get(stem, ()) if first >= end else ():
+                if (phrase := stems[first : first + length]) in self.bonuses:
+                    end = first + len(phrase)
+                    yield Match(first, end, self.bonuses[phrase])
                     break
-            place += step
-        return nats, unknown, count
 
-    def _split(self, text: str) -> tuple[str, ...]:
-        words = self._splitter.split(self._lm.tokenizer.normalize(text).lower())
-        return tuple(word.removesuffix("'s") for word in words)
 
-    def _waiver(self, phrase: tuple[str, ...]) -> tuple[float, int]:
-        """A name that the model never saw costs more than any one bonus could repay."""
-        if phrase not in self._waivers:
-            lm = self._lm
-            tokens, _ = lm.encoder.encode(lm.tokenize(self._spellings[phrase]))
-            unknown = sum(map(lm.encoder.is_unknown, tokens))
-            cost = UNKNOWN_COST * unknown - sum(lm.scorer.walk(lm.start(), tokens)[0])
-            self._waivers[phrase] = max(cost - HIGHEST_COST, 0), unknown
-        return self._waivers[phrase]
+def _stems(words: list[str]) -> tuple[str, ...]:
+    return tuple(word.removesuffix("'s") for word in words)

@@ -7,8 +7,8 @@ from pyctcdecode.language_model import AbstractLanguageModel
 
 from ..model import LanguageModel
 from ..state import State
+from .transcripts import split_words
 from .word_scorer import LN_10, ORDER, WordScorer
-from .words import split_words
 
 
 class CtcLanguageModel(AbstractLanguageModel):  # type: ignore[misc]

@@ -1,27 +1,50 @@
-"""Reading the N-best lists of several recognisers, an utterance at a time."""
+"""Reading the N-best lists and lattices of several recognisers, an utterance at a time."""
 
 import re
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from ...errors import InputError
 from ...files.lines import read_fragments
-from ..nbest import Utterance
-from . import espnet, kaldi
-from .archives import Archives, read_archive
-from .json_lines import read_json_lines
-from .mlm_scoring import read_mlm_scoring
+from ..lattice import PATHS
+from ..transcripts import Utterance
+from . import archives, json_lists, lattices
+from .archives import read_references
+from .fields import LONGEST_LIST
 from .nemo import read_nemo
 
-Format = Literal["jsonl", "espnet", "kaldi", "nemo", "mlm-scoring"]
-# The files that are read from a folder.
-FOLDER_FILES = frozenset(chain(espnet.FILES, *kaldi.FILES))
+__all__ = ["Format", "read_nbest", "read_references"]
 
-_JSON = re.compile(r"""[\[\s]*\{\s*["']""")
-_MLM_SCORING = re.compile(r'\{\s*"(?:[^"\\]|\\.)*"\s*:\s*\{.*"hyp_[0-9]+"\s*:')
+Format = Literal[
+    "jsonl",
+    "json",
+    "vosk",
+    "espnet",
+    "espnet1",
+    "kaldi",
+    "nemo",
+    "mlm-scoring",
+    "kaldi-lattice",
+    "slf",
+]
+KALDI_ACOUSTIC_SCALE = 0.1
+
+# How the text of each format begins. The first that fits is taken.
+_OPENINGS: dict[Format, str] = {
+    "espnet1": r'\{\s*"utts"\s*:\s*\{',
+    "mlm-scoring": r'\{\s*"(?:[^"\\]|\\.)*"\s*:\s*\{(?s:.*)"hyp_[0-9]+"\s*:',
+    "vosk": r'\[?\s*\{(?![^\n]*"hyps")(?:\s*"partial"|(?s:.*)"alternatives")\s*:',
+    "json": r'\[\s*\{\s*"|\{[^\S\n]*\n\s*"',
+    "jsonl": r"""[\[\s]*\{\s*["']""",
+    "slf": r"(?:#.*\n)*\s*(?:VERSION|UTTERANCE|[VUN]|NODES|base|lmname|lmscale|start)=\S",
+    # Ids on lines of their own, then an arc: two states, a word or two labels, and perhaps costs.
+    "kaldi-lattice": r"(?:\S+[^\S\n]*\n\s*)+[0-9]+(?:[^\S\n]+[0-9]+(?:[^\S\n]+[^\s,]+){1,2})?"
+    r"(?:[^\S\n]+[^\s,]+,\S+)?[^\S\n]*\n",
+    "nemo": r"(?s:.*)\t",
+}
 
 
 def read_nbest(
@@ -30,7 +53,9 @@ def read_nbest(
     references: str | PathLike[str] | None = None,
     format: Format | None = None,
     beam_size: int | None = None,
-    acoustic_scale: float = 0.1,
+    acoustic_scale: float | None = None,
+    symbols: str | PathLike[str] | None = None,
+    paths: int = PATHS,
     encoding: str = "utf-8",
 ) -> Iterator[Utterance]:
     """Yield the utterances of a file or folder, which must have at least one.
@@ -39,62 +64,82 @@ def read_nbest(
         references: A file of `id text` lines, or for NeMo's lists their manifest.
         format: By default, what the layout shows.
         beam_size: The rows for each utterance in NeMo's lists, if there is no manifest.
-        acoustic_scale: Multiplies Kaldi's acoustic costs.
+        acoustic_scale: Multiplies acoustic scores: by default 0.1 for Kaldi, and for an SLF
+            lattice what its header says.
+        symbols: Kaldi's `words.txt`, for lattices whose labels are numbers.
+        paths: How many of a lattice's best paths become its hypotheses.
     """
     path, texts = Path(path), None if references is None else Path(references)
     if beam_size is not None and beam_size < 1:
         raise InputError(f"--beam-size must be 1 or more, not {beam_size}.")
-    if not 0 <= acoustic_scale <= 1000:
+    if not 0 <= (acoustic_scale or 0) <= 1000:
         raise InputError(f"--acoustic-scale must be from 0 to 1000, not {acoustic_scale}.")
-    match format or _format_of(path, encoding):
+    if not 1 <= paths <= LONGEST_LIST:
+        raise InputError(f"--paths must be from 1 to {LONGEST_LIST:,}, not {paths}.")
+    kaldi_scale = KALDI_ACOUSTIC_SCALE if acoustic_scale is None else acoustic_scale
+    match format := format or _format_of(path, encoding):
         case "jsonl":
-            utterances = read_json_lines(path, encoding)
+            utterances = json_lists.read_json_lines(path, encoding)
+        case "json":
+            utterances = json_lists.read_json(path, encoding)
+        case "vosk":
+            utterances = json_lists.read_vosk(path, encoding)
+        case "espnet1":
+            utterances = json_lists.read_espnet1(path, encoding)
         case "mlm-scoring":
-            utterances = read_mlm_scoring(path, encoding)
+            utterances = json_lists.read_mlm_scoring(path, encoding)
         case "espnet":
-            utterances = espnet.read_espnet(path, encoding)
+            utterances = archives.read_espnet(path, encoding)
         case "kaldi":
-            utterances = kaldi.read_kaldi(path, encoding, acoustic_scale)
+            utterances = archives.read_kaldi(path, encoding, kaldi_scale)
         case "nemo":
             utterances, texts = read_nemo(path, encoding, texts, beam_size), None
+        case "kaldi-lattice":
+            table = None if symbols is None else Path(symbols)
+            files = _lattices(path, encoding, format)
+            utterances = lattices.read_kaldi(files, encoding, kaldi_scale, table, paths)
+        case "slf":
+            files = _lattices(path, encoding, format)
+            utterances = lattices.read_slf(files, encoding, acoustic_scale, paths)
         case _:
-            raise InputError(
-                f"format must be jsonl, espnet, kaldi, nemo or mlm-scoring, not {format!r}."
-            )
+            raise InputError(f"format cannot be {format!r}. Use: {', '.join(get_args(Format))}.")
     if texts is not None:
-        utterances = _with_references(utterances, texts, encoding)
+        utterances = archives.with_references(utterances, texts, encoding)
     if (first := next(utterances, None)) is None:
-        raise InputError(f"{path} holds no N-best lists.")
+        raise InputError(f"{path} holds no N-best lists or lattices.")
     yield first
     yield from utterances
 
 
 def _format_of(path: Path, encoding: str) -> Format:
     if path.is_dir():
-        return "espnet" if espnet.rank_folders(path) else "kaldi"
+        return _format_of_folder(path, encoding)
     if not path.is_file():  # A pipe can be read only once.
         return "jsonl"
-    fragments = (text for text, _ in read_fragments(path, encoding, 1 << 14) if text.strip())
-    opening = "".join(islice(fragments, 20))
-    if _MLM_SCORING.match(opening.lstrip()):
-        return "mlm-scoring"
-    return "nemo" if "\t" in opening and not _JSON.match(opening) else "jsonl"
+    lattices.refuse_binary(path)
+    fragments = read_fragments(path, encoding, 1 << 12)
+    lines = (text + "\n" * ended for text, ended in fragments if text.strip())
+    opening = "".join(islice(lines, 100)).lstrip(" ")
+    return next((name for name, shape in _OPENINGS.items() if re.match(shape, opening)), "jsonl")
 
 
-def _with_references(
-    utterances: Iterator[Utterance], path: Path, encoding: str
-) -> Iterator[Utterance]:
-    read = matched = False
-    with Archives() as archives:
-        for name, entry in read_archive(path, encoding):
-            entry.place.text(entry.value)
-            archives.add(name, entry)
-        for utterance in utterances:
-            reference = archives.value(utterance.id)
-            read, matched = True, matched or reference is not None
-            yield utterance if reference is None else utterance._replace(reference=reference)
-    if read and not matched:
+def _format_of_folder(folder: Path, encoding: str) -> Format:
+    if archives.rank_folders(folder):
+        return "espnet"
+    if archives.has_kaldi_lists(folder) or not (files := lattices.lattice_files(folder)):
+        return "kaldi"
+    are_slf = {_format_of(file, encoding) == "slf" for file in files}
+    if len(are_slf) > 1:
         raise InputError(
-            f"No line of {path} begins with the id of an utterance, such as {utterance.id!r:.60}. "
-            "Each line should be an id, a space and the reference."
+            f"{folder} holds both SLF lattices and others. "
+            "Choose with --format slf or --format kaldi-lattice."
         )
+    return "slf" if are_slf.pop() else "kaldi-lattice"
+
+
+def _lattices(path: Path, encoding: str, format: Format) -> list[Path]:
+    """Return a file itself, or a folder's lattices. Those of the other format are left out."""
+    if not path.is_dir():
+        return [path]
+    other = "kaldi-lattice" if format == "slf" else "slf"
+    return [file for file in lattices.lattice_files(path) if _format_of(file, encoding) != other]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ...errors import InputError
 from ...files.lines import LONGEST_LINE, read_lines
-from ..nbest import LOWEST_SCORE
+from ..transcripts import LOWEST_SCORE
 
 LONGEST_TEXT = 100_000  # characters; an edit distance takes the square of the length
 LONGEST_LIST = 100_000  # hypotheses

@@ -1,12 +1,15 @@
 """NeMo's `text<TAB>score` rows, `beam_size` of them for each line of a manifest."""
 
 from collections.abc import Iterator
-from itertools import count, islice
+from itertools import count, islice, pairwise
 from pathlib import Path
 
 from ...errors import InputError
-from ..nbest import Hypothesis, Utterance
+from ..transcripts import LOWEST_SCORE, Hypothesis, Utterance
 from .fields import Place, numbered_lines
+
+# The share of lists that may look wrongly cut. Short utterances often resemble their neighbours.
+MOST_MISFITS = 0.2
 
 
 def read_nemo(
@@ -36,6 +39,7 @@ def read_nemo(
         raise InputError(
             f"{path} has {rows:,} rows, which --beam-size {beam_size} does not divide."
         )
+    _check_cuts(path, encoding, beam_size, rows // beam_size)
     labels = _manifest(manifest, encoding) if manifest else ((str(n), None) for n in count(1))
     remaining = _rows(path, encoding)
     for name, reference in islice(labels, rows // beam_size):
@@ -45,6 +49,41 @@ def read_nemo(
             characters += len(hypothesis.text)
             place.check_list(len(hypotheses), characters)
         yield Utterance(name, hypotheses, reference)
+
+
+def _check_cuts(path: Path, encoding: str, beam_size: int, lists: int) -> None:
+    """Refuse a file whose lists do not seem to be `beam_size` rows each.
+
+    NeMo writes fewer rows when a beam has fewer hypotheses, and nothing marks where a list ends.
+    Two rows of one list are usually alike, and the better comes first. A list is a *misfit* if two
+    of its own rows show fewer of these signs than the rows across one of its ends.
+    """
+    scores = (hypothesis.score for _, hypothesis in _rows(path, encoding))
+    may_be_sorted = sum(one < other for one, other in pairwise(scores)) < lists
+    links = (
+        (_are_alike(one, other) + (may_be_sorted and one.score >= other.score), place)
+        for (_, one), (place, other) in pairwise(_rows(path, encoding))
+    )
+    misfits, before, first_misfit = 0, 0, None
+    while beam_size > 1 and (own := list(islice(links, beam_size))):
+        after = own.pop()[0] if len(own) == beam_size else 0
+        signs, place = min(own)
+        if signs < max(before, after):
+            misfits, first_misfit = misfits + 1, first_misfit or place
+        before = after
+    if first_misfit and misfits > MOST_MISFITS * lists:
+        raise first_misfit.error(
+            f"another utterance seems to begin here, so the lists are not {beam_size} rows each. "
+            "NeMo's rows have no ids to align them by. Check --beam-size, pad the short lists with "
+            "rows whose score is -inf, or write the lists as JSON Lines."
+        )
+
+
+def _are_alike(one: Hypothesis, other: Hypothesis) -> bool:
+    """Whether two texts share half their pairs of letters. Padding goes with any text."""
+    first, second = (set(pairwise(row.text[:200].lower())) for row in (one, other))
+    shared = len(first & second)
+    return other.score <= LOWEST_SCORE or (shared > 1 and 4 * shared >= len(first) + len(second))
 
 
 def _rows(path: Path, encoding: str) -> Iterator[tuple[Place, Hypothesis]]:

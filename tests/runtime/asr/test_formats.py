@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from lmtool.runtime.asr import read_nbest
 from lmtool.runtime.asr.formats import fields
-from lmtool.runtime.asr.nbest import LOWEST_SCORE
+from lmtool.runtime.asr.transcripts import LOWEST_SCORE
 from lmtool.runtime.errors import InputError
 
 # id -> (reference, hypotheses)
@@ -161,8 +161,9 @@ GOOD = '{"id": "u", "hyps": [{"text": "a", "score": 1}]}\n\n'
         ("[" * 100_000, "nested too deeply"),
         ('{"id": "v"}', '"hyps" should be a list'),
         ('{"id": [], "hyps": []}', '"id" should be'),
-        ('{"hyps": ["a"]}', "hypothesis 1 should be a JSON object"),
-        ('{"hyps": [{"text": "a"}]}', '"score" of hypothesis 1 .* is missing'),
+        ('{"hyps": [7]}', "hypothesis 1 should be a JSON object"),
+        ('{"hyps": [{"text": "a", "score": 1}, "b"]}', '"score" of hypothesis 2 .* is missing'),
+        ('{"hyps": [{"text": "a", "logprob": -1.5}]}', "has 'logprob' but no \"score\""),
         ('{"hyps": [{"text": "a", "score": NaN}]}', "is nan"),
         ('{"hyps": [{"text": "a", "score": true}]}', "is True"),
         ('{"hyps": [{"text": "a", "score": "1,5"}]}', "is '1,5'"),

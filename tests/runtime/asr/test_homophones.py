@@ -3,7 +3,7 @@ import math
 import pytest
 
 from lmtool.runtime.asr import Rescorer, Weights
-from lmtool.runtime.asr.nbest import Hypothesis, Utterance
+from lmtool.runtime.asr.transcripts import Hypothesis, Utterance
 
 
 def counts(lm, *lists):

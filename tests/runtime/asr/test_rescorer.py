@@ -1,13 +1,17 @@
+import math
 import random
 from itertools import islice, repeat
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lmtool.runtime.asr import Hypothesis, Rescorer, Utterance, Weights, features, read_hotwords
-from lmtool.runtime.asr.error_rates import Tally
-from lmtool.runtime.asr.nbest import LOWEST_SCORE
+from lmtool.runtime.asr import Hypothesis, Rescorer, Utterance, Weights, read_hotwords
+from lmtool.runtime.asr.error_rates import Tally, error_rate
+from lmtool.runtime.asr.hotwords import parse_hotwords
+from lmtool.runtime.asr.rescoring import rescorer as rescoring
+from lmtool.runtime.asr.transcripts import LOWEST_SCORE, split_words, word_splitter
 from lmtool.runtime.errors import InputError
 
 WORDS = ["the", "cat", "sat", "on", "mat", "zzq", "我们"]
@@ -33,7 +37,7 @@ def noisy_lists(count, seed, scale=1.0):
 
 
 def report(rescorer, utterances):
-    tally = Tally()
+    tally = Tally(split_words)
     for ranking in rescorer.rerank(utterances):
         tally.add(ranking.utterance, ranking.winner)
     return tally.report(rescorer.weights)
@@ -45,7 +49,7 @@ texts = st.lists(st.sampled_from(WORDS), max_size=5).map(" ".join)
 @given(st.lists(st.lists(st.tuples(texts, st.floats(-50, 50)), max_size=4), max_size=5))
 def test_a_total_is_the_documented_sum_whatever_the_batch(lm, lists):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(features, "UTTERANCES_AT_ONCE", 2)
+        patch.setattr(rescoring, "UTTERANCES_AT_ONCE", 2)
         rankings = list(Rescorer(lm, Weights(0.5, 2, 3)).rerank(utterance(*p) for p in lists))
     for pairs, ranking in zip(lists, rankings, strict=True):
         expected = [
@@ -80,7 +84,7 @@ def test_an_endless_stream_is_answered(lm, pairs):
 
 
 def test_context_is_carried_across_batches_until_an_utterance_brings_its_own(lm, monkeypatch):
-    monkeypatch.setattr(features, "UTTERANCES_AT_ONCE", 2)
+    monkeypatch.setattr(rescoring, "UTTERANCES_AT_ONCE", 2)
     said = ("the cat", 0)
     lists = [utterance(("i", -1), ("a dog", 0)), utterance(), utterance(said), utterance(said)]
     lists += [utterance(said, context="anna said"), utterance(said, context="")]
@@ -136,13 +140,141 @@ def test_unknown_words_count_alike_in_a_character_aware_model(workshop, lm):
     assert spelled.totals == next(Rescorer(lm, weights).rerank(lists)).totals
 
 
+@pytest.mark.filterwarnings("error")
 def test_hotword_files(tmp_path):
-    (path := tmp_path / "names.txt").write_bytes("\ufeffAnn Lee \r\n\r\n李堃\r\nRoute 66".encode())
-    assert read_hotwords(path) == ["Ann Lee", "李堃", "Route 66"]
-    for line in "Ann :2.5", "Ann\t20", "---":
-        path.write_text(f"Lee\n{line}\n")
-        with pytest.raises(InputError, match=r"names\.txt, line 2"):
-            read_hotwords(path)
+    text = (
+        '\ufeffAnn Lee \r\n\r\n李堃：3\r\n"Route 66"\nBoeing 747\nJohn 3:16\nAl\t-1\nRoute 1 :2,5'
+    )
+    (path := tmp_path / "names.txt").write_bytes(text.encode())
+    assert parse_hotwords(read_hotwords(path)) == {
+        **dict.fromkeys(["Ann Lee", '"Route 66"', "Boeing 747", "John 3:16"]),
+        **{"李堃": 3, "Al": -1, "Route 1": 2.5},
+    }
+    path.write_text("Siobhan 20\nAnn Lee,1.5\nAl :2.0\n")
+    assert parse_hotwords(read_hotwords(path)) == {"Siobhan": 20, "Ann Lee": 1.5, "Al": 2}
+    path.write_text("Lee\n--- :2\n")
+    with pytest.raises(InputError, match=r"names\.txt, line 2"):
+        read_hotwords(path)
+
+
+@pytest.mark.parametrize(
+    ("text", "last", "taken"),
+    [("Siobhan 20", "Siobhan :20", "the bonus"), ("Ann\nLee\nRoute 66", "Route 66", "part of")],
+)
+def test_a_number_that_may_be_a_bonus_or_part_of_a_name_is_pointed_out(tmp_path, text, last, taken):
+    (path := tmp_path / "names.txt").write_text(text)
+    with pytest.warns(UserWarning, match=f"is taken as {taken}"):
+        assert read_hotwords(path)[-1] == last
+
+
+@pytest.mark.parametrize(
+    "hotwords", [["Ann :20", "Lee", "Al :-3"], {"Ann": 20, "Lee": None, "Al": -3}]
+)
+def test_a_hotword_may_have_its_own_bonus(lm, hotwords):
+    bonuses = {"ann": 20, "lee": 2, "ann and lee": 22, "al": -3}
+    rescorer = Rescorer(lm, Weights(0), hotwords=hotwords)
+    assert next(rescorer.rerank([utterance(*zip(bonuses, repeat(0)))])).totals == [20, 2, 22, -3]
+
+
+@pytest.mark.parametrize("hotwords", ["Ann", [7], {"Ann": "x"}, {"Ann": math.nan}, ["--"]])
+def test_what_is_no_list_of_hotwords_is_refused(lm, hotwords):
+    with pytest.raises(InputError):
+        Rescorer(lm, Weights(0), hotwords=hotwords)
+
+
+@pytest.mark.parametrize("kind", ["english", "subword", "char-aware"])
+def test_a_hotword_is_let_off_only_what_it_cost_where_it_stands(workshop, kind):
+    lm, before = workshop.model(kind), "the cat sat on the"
+    weights = Weights(1, hotword_bonus=0)
+    for word in "mat", "zqzq":
+        lists = [utterance((f"{before} {word} today", 0))]
+        plain = next(Rescorer(lm, weights).rerank(lists)).totals[0]
+        helped = next(Rescorer(lm, weights, hotwords=[word]).rerank(lists)).totals[0]
+        cost = sum(
+            14 + lm.vocabulary.unknown_log_prob(token) - log_prob if oov else -log_prob
+            for token, log_prob, oov in lm.token_scores(word, context=before, eos=False)
+        )
+        assert (cost > 8) == (word == "zqzq")
+        assert helped - plain == pytest.approx(max(cost - 8, 0), abs=1e-3)
+
+
+def test_context_is_carried_from_call_to_call(lm):
+    lists = [utterance((text, 0), ("a dog", -1)) for text in ("the cat", "anna said", "i left")]
+    together = [r.log_probs for r in Rescorer(lm, Weights(1), carry=True).rerank(lists)]
+    rescorer = Rescorer(lm, Weights(1), carry=True)
+    rescorer.best(lists[0].hypotheses)
+    rescorer.tune(noisy_lists(5, 0))
+    for own, expected in zip(lists[1:], together[1:], strict=True):
+        assert next(rescorer.rerank([own])).log_probs == pytest.approx(expected, abs=1e-4)
+    rescorer.reset()
+    assert next(rescorer.rerank(lists)).log_probs == pytest.approx(together[0], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "hypotheses",
+    [
+        [("a", math.nan), ("b", -1)],
+        [("a", math.inf)],
+        [("a", None)],
+        [(-1, "a")],
+        ["a", ("b", 1)],
+        "ab",
+    ],
+)
+def test_what_is_no_list_of_hypotheses_is_refused(lm, hypotheses):
+    with pytest.raises(InputError):
+        Rescorer(lm, Weights(1)).best(hypotheses)
+
+
+def test_texts_without_scores_are_ranked_by_their_order(lm):
+    assert Rescorer(lm, Weights(0)).best(["mat the", "the cat"]) == "mat the"
+    assert Rescorer(lm, Weights(1)).best(["mat the", "the cat"]) == "the cat"
+    assert Rescorer(lm, Weights(1)).best([("the cat", -math.inf), ("b", np.float32(-9))]) == "b"
+
+
+MARKED_UP = [
+    "go [noise] home",
+    "go <sil> home",
+    "!SIL go home",
+    "go home<eos>",
+    "▁go ▁home",
+    "▁go▁ho me <eos>",
+    "g o <space> h o m e",
+    "go ho@@ me",
+    "<|0.00|> go home<|1.52|>",
+    "<s> go(2) ++COUGH++ home {breath} </s>",
+]
+
+
+def test_markup_is_neither_charged_nor_counted_and_stays_in_the_text(any_lm):
+    weights = Weights(1, 1, 1, rarity_bonus=1)
+    lists = [utterance((text, 0), reference="GO HOME") for text in ["go home", *MARKED_UP]]
+    plain, *rankings = Rescorer(any_lm, weights).rerank(lists)
+    assert [ranking.text for ranking in rankings] == MARKED_UP
+    assert [r.totals[0] for r in rankings] == pytest.approx(plain.totals * len(MARKED_UP), abs=1e-3)
+    assert error_rate(word_splitter(any_lm.tokenizer), ["GO HOME"] * 10, MARKED_UP) == 0
+
+
+def test_only_words_earn_the_length_bonus(any_lm):
+    texts = [
+        "yes no",
+        "yes - no",
+        "Yes, no ...",
+        "♪ yes — no ♪",
+        "是，不。",
+        "yes <unk>",
+        "yes [UNK]",
+    ]
+    (ranking,) = Rescorer(any_lm, Weights(0, 1)).rerank([utterance(*zip(texts, repeat(0)))])
+    assert ranking.totals == [2] * len(texts)
+
+
+def test_ten_utterances_leave_the_weights_near_the_defaults(lm):
+    """The model alone is always right here, so the best weight for these lists has no bound."""
+    for seed in range(5):
+        weights = Rescorer(lm, Weights(0)).tune(noisy_lists(10, seed))
+        assert 0.02 < weights.lm_weight < 1.5
+        assert abs(weights.length_bonus) < 2
 
 
 def test_tuning_lowers_errors_on_other_lists_at_any_scale_of_scores(lm):
@@ -163,7 +295,7 @@ def test_tuning_leaves_a_model_that_only_misleads_unused(lm):
         utterance(("mat the", n / 20), ("the cat", 0), reference="mat the") for n in range(1, 40)
     ]
     rescorer = Rescorer(lm, Weights(1))
-    assert rescorer.tune(lists).lm_weight == 0
+    assert rescorer.tune(lists, ["lm_weight"]).lm_weight == 0
 
 
 def test_tuning_keeps_the_weights_that_are_not_free(lm):
@@ -180,7 +312,7 @@ def test_lists_that_cannot_be_tuned_on_are_refused(lm, reference, message):
 
 
 def test_errors_count_each_han_character_and_each_other_word():
-    tally = Tally()
+    tally = Tally(split_words)
     mixed = [("打开 why 吧", 0), ("打 开ＷＩＦＩ", -1), ("打开 wifi 吧", -2)]
     tally.add(utterance(*mixed, reference="打开WiFi吧"), 1)  # errors: 1, 1, 0
     tally.add(utterance(("a’s e\u0301 c", -1), ("x", 0), reference="A'S É C"), 0)  # 0, 3
@@ -193,7 +325,7 @@ def test_errors_count_each_han_character_and_each_other_word():
 
 
 def test_the_interval_is_as_wide_as_theory_says():
-    tally = Tally()
+    tally = Tally(split_words)
     for number in range(2500):
         tally.add(utterance(("b", 0), ("a", -1), reference="a"), number % 2)
     assert tally.report(Weights(0)).gain_interval == pytest.approx((48.04, 51.96), abs=0.2)

@@ -1,7 +1,8 @@
 """The weights that add up a hypothesis's scores."""
 
 import json
-from dataclasses import astuple, dataclass, fields
+from dataclasses import dataclass, fields
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Self
@@ -9,8 +10,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import InputError
-from ..files.lines import read_whole
+from ...errors import InputError
+from ...files.lines import read_whole
 
 LARGEST_WEIGHT = 1e9
 MOST_FILE_BYTES = 1 << 20
@@ -24,7 +25,7 @@ class Weights:
         lm_weight: Multiplies the model's natural log-probability.
         length_bonus: Added for each Han character and each other word.
         unknown_penalty: Subtracted for each token outside the model's vocabulary.
-        hotword_bonus: Added for each hotword.
+        hotword_bonus: Added for each hotword that has no bonus of its own.
         rarity_bonus: Multiplies how rare the tokens are, in nats.
         novelty_penalty: Subtracted for each run of two or three tokens that training never saw.
         homophone_bonus: Multiplies the logarithm of how many in the list sound the same.
@@ -41,11 +42,12 @@ class Weights:
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             least = 0 if name == "lm_weight" else -LARGEST_WEIGHT
-            if not least <= value <= LARGEST_WEIGHT:
+            if not isinstance(value, Real) or not least <= float(value) <= LARGEST_WEIGHT:
                 raise InputError(
                     f"--{name.replace('_', '-')} must be a number from {least:g} to "
-                    f"{LARGEST_WEIGHT:g}, not {value}."
+                    f"{LARGEST_WEIGHT:g}, not {value!r:.60}."
                 )
+            object.__setattr__(self, name, float(value))
 
     @classmethod
     def read(cls, path: str | PathLike[str]) -> Self:
@@ -69,5 +71,9 @@ class Weights:
         return json.dumps(vars(self), indent=2)
 
     def vector(self) -> NDArray[np.float64]:
-        """Return [8]: the weight of each column of the features, the recogniser's score first."""
-        return np.array([1.0, *astuple(self)])
+        """Return the weight of each of the `COLUMNS`."""
+        return np.array([1.0, *vars(self).values()])
+
+
+# The column of the features that each weight multiplies. The recogniser's score is the first.
+COLUMNS = {"score": 0} | {field.name: column for column, field in enumerate(fields(Weights), 1)}

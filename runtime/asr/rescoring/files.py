@@ -1,4 +1,4 @@
-"""`rescore`: from files of N-best lists to new transcripts and a report."""
+"""`rescore`: from files of N-best lists or lattices to new transcripts and a report."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -6,18 +6,20 @@ from dataclasses import replace
 from itertools import chain
 from os import PathLike
 from pathlib import Path
+from typing import Literal
 
-from ..errors import InputError
-from ..model import LanguageModel
-from .error_rates import Report, Tally
-from .formats import FOLDER_FILES, Format, read_nbest
-from .hotwords import read_hotwords
-from .nbest import Utterance
-from .output import FORMS, Form, writing
-from .rescorer import TUNED, Rescorer
+from ...errors import InputError
+from ...model import LanguageModel
+from ..error_rates import Report, Tally
+from ..formats import Format, read_nbest
+from ..formats.output import File, best_line, list_line, protect, writing
+from ..hotwords import HotwordList, read_hotwords
+from ..lattice import PATHS
+from ..transcripts import Hypothesis, Utterance, word_splitter
+from .rescorer import TUNED, Ranking, Rescorer
 from .weights import Weights
 
-File = str | PathLike[str]
+Form = Literal["lists", "best", "costs"]
 
 
 def rescore(
@@ -27,7 +29,7 @@ def rescore(
     references: File | None = None,
     tune: File | None = None,
     tune_references: File | None = None,
-    weights: File | None = None,
+    weights: Weights | File | None = None,
     save_weights: File | None = None,
     lm_weight: float | None = None,
     length_bonus: float | None = None,
@@ -35,20 +37,23 @@ def rescore(
     rarity_bonus: float | None = None,
     novelty_penalty: float | None = None,
     homophone_bonus: float | None = None,
-    hotwords: File | None = None,
+    hotwords: File | HotwordList | None = None,
     hotword_bonus: float | None = None,
     carry: bool = False,
+    as_written: bool = False,
     out: File | None = None,
     write: Form | None = None,
     show: Callable[[str], object] | None = None,
     format: Format | None = None,
     beam_size: int | None = None,
-    acoustic_scale: float = 0.1,
+    acoustic_scale: float | None = None,
+    symbols: File | None = None,
+    paths: int = PATHS,
     encoding: str = "utf-8",
 ) -> Report:
-    """Rerank the lists in `nbest`, in bounded memory. The options are those of `lmtool rescore`.
+    """Rerank lists or lattices in bounded memory. The options are those of `lmtool rescore`.
 
-    `tune` finds whichever weights are not given by name, or the file `weights` supplies them.
+    `tune` finds whichever weights are not given by name, or `weights` supplies them.
     Without `out`, `show` is given each line of output if `write` asks for some, or else the best
     transcripts of lists without references.
     """
@@ -61,11 +66,13 @@ def rescore(
         raise InputError("--weights leaves nothing to tune. Leave out one of it and --tune.")
     if tune is None and tune_references is not None:
         raise InputError("--tune-references needs --tune. For NBEST, give --references.")
-    if write is not None and write not in FORMS:
+    if write is not None and write not in _FORMS:
         raise InputError(f"write must be lists, best or costs, not {write!r}.")
-    inputs = lm.path, nbest, references, tune, tune_references, hotwords
-    _protect("--out", out, *inputs, weights)
-    _protect("--save-weights", save_weights, *inputs)
+    hotword_file = hotwords if isinstance(hotwords, (str, PathLike)) else None
+    weights_file = weights if isinstance(weights, (str, PathLike)) else None
+    inputs = lm.path, nbest, references, tune, tune_references, hotword_file, symbols
+    protect("--out", out, *inputs, weights_file)
+    protect("--save-weights", save_weights, *inputs)
     if out and save_weights and Path(out).resolve() == Path(save_weights).resolve():
         raise InputError("--out and --save-weights name the same file. Give each its own.")
     options = {
@@ -78,9 +85,13 @@ def rescore(
         "hotword_bonus": hotword_bonus,
     }
     given = {name: value for name, value in options.items() if value is not None}
-    phrases = [] if hotwords is None else read_hotwords(hotwords, encoding)
-    start = Weights(0.0) if weights is None else Weights.read(weights)
-    rescorer = Rescorer(lm, replace(start, **given), hotwords=phrases, carry=carry)
+    if isinstance(hotwords, (str, PathLike)):
+        hotwords = read_hotwords(hotwords, encoding)
+    if isinstance(weights, (str, PathLike)):
+        weights = Weights.read(weights)
+    start = Weights(0.0) if weights is None else weights
+    rescorer = Rescorer(lm, start, hotwords=hotwords or (), carry=carry)
+    rescorer.weights = replace(start, **given)
 
     def read(path: File, references: File | None) -> Iterator[Utterance]:
         return read_nbest(
@@ -89,18 +100,22 @@ def rescore(
             format=format,
             beam_size=beam_size,
             acoustic_scale=acoustic_scale,
+            symbols=symbols,
+            paths=paths,
             encoding=encoding,
         )
 
-    utterances, tally = read(nbest, references), Tally()
+    utterances = read(nbest, references)
+    tally = Tally(word_splitter(lm.tokenizer, as_written=as_written))
     first = next(utterances)
     if write is None and first.reference is not None:
         show = None
-    lines = FORMS[write or ("best" if out is None else "lists")]
+    lines = _FORMS[write or ("best" if out is None else "lists")]
     with ExitStack() as files:
         emit = show if out is None else files.enter_context(writing(Path(out)))
         if tune is not None:
-            rescorer.tune(read(tune, tune_references), [n for n in TUNED if n not in given])
+            free = [name for name in TUNED if name not in given]
+            rescorer.tune(read(tune, tune_references), free, as_written=as_written)
         if save_weights is not None:
             with writing(Path(save_weights), "--save-weights") as save:
                 save(rescorer.weights.to_json())
@@ -112,11 +127,27 @@ def rescore(
     return tally.report(rescorer.weights)
 
 
-def _protect(option: str, output: File | None, *inputs: File | None) -> None:
-    """Refuse to replace a file that is read."""
-    if output is None or not (out := Path(output)).exists():
-        return
-    for path in (Path(name) for name in inputs if name is not None):
-        inside = out.name in FOLDER_FILES and path.resolve() in out.resolve().parents
-        if inside or (path.exists() and out.samefile(path)):
-            raise InputError(f"{option} {out} would replace an input. Name another file.")
+def _lists(ranking: Ranking) -> list[str]:
+    utterance, log_probs, totals = ranking
+    hypotheses = [
+        Hypothesis(text, score, {**fields, "text": text, "score": score} | added)
+        for i in ranking.order
+        for text, score, fields in [utterance.hypotheses[i]]
+        for added in [{"lm_score": log_probs[i], "total": totals[i]}]
+    ]
+    return [list_line(utterance._replace(hypotheses=hypotheses))]
+
+
+def _best(ranking: Ranking) -> list[str]:
+    return [best_line(ranking.utterance.id, ranking.text)]
+
+
+def _costs(ranking: Ranking) -> list[str]:
+    pairs = zip(ranking.utterance.hypotheses, ranking.log_probs, strict=True)
+    return [
+        best_line(f"{ranking.utterance.id}-{fields.get('rank', rank)}", f"{-log_prob:.4f}")
+        for rank, ((_, _, fields), log_prob) in enumerate(pairs, 1)
+    ]
+
+
+_FORMS = {"lists": _lists, "best": _best, "costs": _costs}

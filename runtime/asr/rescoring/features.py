@@ -1,0 +1,131 @@
+"""Measuring hypotheses with the model: a row of features for each, which `Weights` adds up."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...files.model_file import ModelFile
+from ...model import LanguageModel
+from ...state import State
+from ...text.characters import MARKER
+from ...vocabulary.ids import END, UNKNOWN
+from ..hotwords import HIGHEST_COST, Hotwords, Match
+from ..seen import SeenRuns
+from ..transcripts import UNKNOWN_COST, Utterance, spoken, word_splitter
+from .weights import COLUMNS
+
+Array = NDArray[np.float64]
+
+_TABLES: WeakKeyDictionary[LanguageModel, tuple[SeenRuns | None, dict[str, str]]]
+_TABLES = WeakKeyDictionary()
+
+
+class Measured(NamedTuple):
+    """Some utterances, and a row for each of their hypotheses."""
+
+    utterances: list[Utterance]
+    features: Array  # [hypotheses, COLUMNS]; those that a penalty multiplies are negated
+    log_probs: Array  # [hypotheses], as `LanguageModel.score` gives them
+
+
+class Features:
+    """Measures the hypotheses of many utterances in one batch."""
+
+    def __init__(self, lm: LanguageModel, hotwords: Hotwords) -> None:
+        self.lm, self.hotwords, self.split = lm, hotwords, word_splitter(lm.tokenizer)
+        if lm not in _TABLES:
+            _TABLES[lm] = SeenRuns.read(lm.file), _syllables(lm.file)
+        self._seen, self._syllables = _TABLES[lm]
+
+    def measure(self, placed: Sequence[tuple[Utterance, State]]) -> Measured:
+        """Measure each utterance's hypotheses after the state that comes with it."""
+        lm, utterances = self.lm, [utterance for utterance, _ in placed]
+        hypotheses = [hypothesis for own in utterances for hypothesis in own.hypotheses]
+        features = np.zeros((len(hypotheses), len(COLUMNS)))
+        if not hypotheses:
+            return Measured(utterances, features, np.empty(0))
+        column = dict(zip(COLUMNS, features.T, strict=True))
+        states = [state for utterance, state in placed for _ in utterance.hypotheses]
+        texts = [spoken(hypothesis.text) for hypothesis in hypotheses]
+        sequences, charges = lm.encoder.encode_batch(texts)
+        sequences = sequences.followed(END)
+        ids, starts = sequences.ids, sequences.lengths.cumsum() - sequences.lengths
+        ids = np.where(ids < len(lm.vocabulary), ids, UNKNOWN)
+        totals = lm.scorer.totals(states, sequences)
+        unknown = np.add.reduceat(ids == UNKNOWN, starts, dtype=np.int64)
+        lists = [[self.split(text) for text, _, _ in own.hypotheses] for own in utterances]
+        words = [words for own in lists for words in own]
+
+        column["score"][:] = [hypothesis.score for hypothesis in hypotheses]
+        column["lm_weight"][:] = totals - UNKNOWN_COST * unknown
+        column["length_bonus"][:] = list(map(len, words))
+        column["unknown_penalty"][:] = -unknown
+        column["rarity_bonus"][:] = np.add.reduceat(rarities(ids, len(lm.vocabulary)), starts)
+        column["homophone_bonus"][:] = np.log([n for own in lists for n in self._homophones(own)])
+        if self._seen:
+            column["novelty_penalty"][:] = -np.add.reduceat(self._seen.count_new(ids), starts)
+        for row, own in enumerate(words if self.hotwords else ()):
+            if matches := list(self.hotwords.find(own)):
+                tokens = lm.tokenize(texts[row])
+                costs = -np.array(lm.scorer.walk(states[row], lm.encoder.encode(tokens)[0])[0])
+                is_unknown = ids[starts[row] :][: len(tokens)] == UNKNOWN
+                costs += UNKNOWN_COST * is_unknown
+                for match, span in zip(matches, _spans(matches, own, tokens), strict=True):
+                    column["hotword_bonus"][row] += match.bonus is None
+                    column["score"][row] += match.bonus or 0
+                    if (match.bonus or 0) >= 0:  # A word to avoid gets no help.
+                        column["lm_weight"][row] += max(costs[span].sum() - HIGHEST_COST, 0)
+                        column["unknown_penalty"][row] += is_unknown[span].sum()
+        return Measured(utterances, features, totals + charges)
+
+    def _homophones(self, hypotheses: list[list[str]]) -> list[int]:
+        """Return how many of a list's hypotheses sound like each, itself included.
+
+        A recogniser that is sure of the sounds shares their probability among all the ways to
+        write them. So each of many homophones scores lower than the audio warrants.
+        """
+        sounds = [tuple(map(self._syllables.get, words, words)) for words in hypotheses]
+        return list(map(Counter(sounds).__getitem__, sounds))
+
+
+def rarities(ids: NDArray[np.int64], vocabulary_size: int) -> Array:
+    """Return about -ln of each token's frequency, from its rank, and 0 for a typical token.
+
+    A recogniser has learned its own liking for common tokens, which the model would count again.
+    """
+    ranks = np.where(ids == UNKNOWN, vocabulary_size, ids)
+    return np.where(ids == END, 0, np.log((ranks + 10) / 200))
+
+
+def _syllables(file: ModelFile) -> dict[str, str]:
+    """Return each character's commonest syllable, without tones, if the model has readings."""
+    syllables: dict[str, str] = {}
+    if "readings" in file:
+        with file.interpreting():
+            section = file.json("readings")
+            for syllable, characters in section["syllables"].items():
+                syllables |= dict.fromkeys(characters, syllable)
+            syllables |= {key: pairs[0][0] for key, pairs in section["shares"].items()}
+    return syllables
+
+
+def _spans(matches: list[Match], words: list[str], tokens: list[str]) -> list[slice]:
+    """Return the tokens that write each match. Both spell one text, so letters are counted off."""
+    letters = [0, *_letters_so_far(words)]
+    ends, spans, taken = np.array(_letters_so_far(tokens)), [], 0
+    for match in matches:
+        first = int(ends.searchsorted(letters[match.first], "right"))
+        first -= tokens[first - 1 : first] == [MARKER]  # It begins the word, and has no letter.
+        end = int(ends.searchsorted(letters[match.end], "left")) + 1
+        spans.append(slice(max(first, taken), end))  # One token may hold two hotwords.
+        taken = end
+    return spans
+
+
+def _letters_so_far(parts: Iterable[str]) -> list[int]:
+    return list(accumulate(sum(map(str.isalnum, part)) for part in parts))
