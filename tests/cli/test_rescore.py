@@ -115,6 +115,29 @@ def test_hotwords_come_from_a_file(lm, nbest, tmp_path):
     assert rescore(lm, nbest, lm_weight=0.05, hotwords=names, hotword_bonus=0).changed == 1
 
 
+def test_weights_and_hotwords_may_be_given_as_values(lm, nbest):
+    assert rescore(lm, nbest, weights=Weights(0.05)).changed == 1
+    assert rescore(lm, nbest, weights=Weights(0.05), hotwords=["Met"]).changed == 0
+    with pytest.raises(InputError, match="Expected weights"):
+        rescore(lm, nbest, weights=0.3)
+
+
+def test_a_hotword_line_may_give_its_own_bonus(lmtool, lm, nbest, tmp_path):
+    (tmp_path / "names.txt").write_text("met 20\n")
+    done = lmtool("rescore", lm.path, nbest, "--lm-weight", 1, "--hotwords", "names.txt")
+    assert "changed in 0 of 3" in done.stdout
+    assert done.stderr.startswith("Note: names.txt, line 1: 20 is taken as the bonus of 'met'")
+
+
+def test_errors_are_counted_in_the_words_that_were_spoken(lm, tmp_path):
+    texts = ["Yes, sir, I have 2.", "yes sir i have to"]
+    path = save(tmp_path / "a.jsonl", [{"ref": "YES SIR I HAVE TWO", "hyps": texts}] * 50)
+    for as_written, first_pass, rescored in (False, 0, 0), (True, 60, 20):
+        report = rescore(lm, path, lm_weight=0, as_written=as_written)
+        assert (report.first_pass, report.oracle) == (first_pass, rescored)
+        assert rescore(lm, path, tune=path, as_written=as_written).rescored == rescored
+
+
 def test_a_malformed_list_leaves_an_earlier_result_whole(lmtool, lm, tmp_path):
     save(tmp_path / "nbest.jsonl", [*LISTS * 500, {"hyps": 1}])
     (tmp_path / "out").write_text("earlier")

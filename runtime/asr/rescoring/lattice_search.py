@@ -52,17 +52,20 @@ class LatticeSearch:
 
     def __init__(self, features: Features, weights: Weights) -> None:
         self._features, self._weights = features, weights
+        self.has_run = False
         self._words: dict[str, _Word] = {}
 
     def extend(self, utterance: Utterance, state: State) -> Utterance:
         """Return the utterance without its lattice, and with the new paths as more hypotheses."""
+        if utterance.lattice is None:
+            return utterance
+        self.has_run = True
         hypotheses = list(utterance.hypotheses)
-        if utterance.lattice:
-            known = {tuple(spoken(text).split()) for text, _, _ in hypotheses}
-            arcs = max(ARCS_FOR_A_WORD * len(utterance.text(0).split()), FEWEST_ARCS)
-            for found in self._search(utterance.lattice, arcs, state):
-                if tuple(spoken(found.text).split()) not in known:
-                    hypotheses.append(found)
+        known = {tuple(spoken(text).split()) for text, _, _ in hypotheses}
+        arcs = max(ARCS_FOR_A_WORD * len(self._features.split(utterance.text(0))), FEWEST_ARCS)
+        for found in self._search(utterance.lattice, arcs, state):
+            if tuple(spoken(found.text).split()) not in known:
+                hypotheses.append(found)
         return utterance._replace(hypotheses=hypotheses, lattice=None)
 
     def _search(self, lattice: Lattice, most_arcs: int, state: State) -> list[Hypothesis]:

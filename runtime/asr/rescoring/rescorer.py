@@ -24,8 +24,8 @@ TUNED = tuple(name for name in COLUMNS if name not in ("score", "hotword_bonus")
 CHARACTERS_AT_ONCE = 200_000
 UTTERANCES_AT_ONCE = 1024
 MOST_HYPOTHESES = 5_000_000  # to tune on
-# Guides the search of the lattices to tune on, whose weight is not known yet.
-GUIDING_LM_WEIGHT = 0.5
+# Where tuning on lattices starts. It also guides their search, which needs weights beforehand.
+LATTICE_WEIGHTS = Weights(lm_weight=0.5)
 
 
 class Ranking(NamedTuple):
@@ -95,11 +95,12 @@ class Rescorer:
         """
         free = [free] if isinstance(free, str) else free
         split = word_splitter(self.lm.tokenizer, as_written=as_written)
-        guide = replace(self.weights, lm_weight=GUIDING_LM_WEIGHT)
+        guide = replace(self.weights, lm_weight=LATTICE_WEIGHTS.lm_weight)
         guide = guide if "lm_weight" in free else self.weights
+        search = LatticeSearch(self._features, guide)
         features, errors = [], []
         hypotheses = references = 0
-        for batch, rows, _ in self._measure(utterances, _Recording(self.lm, self._carry), guide):
+        for batch, rows, _ in self._measure(utterances, _Recording(self.lm, self._carry), search):
             ends = np.cumsum([len(utterance.hypotheses) for utterance in batch])
             for utterance, own in zip(batch, np.split(rows, ends[:-1]), strict=True):
                 if utterance.reference is None:
@@ -124,13 +125,15 @@ class Rescorer:
                 "There is nothing to tune on: within each list, all hypotheses have as many "
                 "errors. Give lists with more hypotheses, or --lm-weight in place of --tune."
             )
-        self.weights = tune(features, errors, self.weights, free)
+        defaults = LATTICE_WEIGHTS if search.has_run else None
+        self.weights = tune(features, errors, self.weights, free, defaults=defaults)
         return self.weights
 
     def rerank(self, utterances: Iterable[Utterance]) -> Iterator[Ranking]:
         """Yield a ranking for each utterance in turn, reading a batch ahead."""
         vector = self.weights.vector()
-        for batch, features, own in self._measure(utterances, self._recording, self.weights):
+        search = LatticeSearch(self._features, self.weights)
+        for batch, features, own in self._measure(utterances, self._recording, search):
             # Not a matrix product, whose rounding may depend on a row's place in the batch.
             log_probs, totals = own.tolist(), (features * vector).sum(1).tolist()
             end = 0
@@ -152,14 +155,12 @@ class Rescorer:
         return next(self.rerank([Utterance("", own, context=context)])).text
 
     def _measure(
-        self, utterances: Iterable[Utterance], recording: "_Recording", guide: Weights
+        self, utterances: Iterable[Utterance], recording: "_Recording", search: LatticeSearch
     ) -> Iterator[Measured]:
-        search = LatticeSearch(self._features, guide)
-
         def placed() -> Iterator[tuple[Utterance, State]]:
             for utterance in map(_checked, utterances):
                 state = recording.state_before(utterance)
-                yield search.extend(utterance, state) if utterance.lattice else utterance, state
+                yield search.extend(utterance, state), state
 
         batches = chunks(placed(), _characters, CHARACTERS_AT_ONCE, UTTERANCES_AT_ONCE)
         return map(self._features.measure, batches)

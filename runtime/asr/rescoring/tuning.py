@@ -48,7 +48,7 @@ def tune(
     names = [name for name in COLUMNS if name != "score"]
     if unknown := set(free) - set(names):
         raise InputError(f"There is no weight {min(unknown)!r}. Use: {', '.join(names)}.")
-    risk = _Risk(features, errors)
+    risk = _Risk(features, errors, 0 if defaults is None else defaults.lm_weight)
     usual = np.zeros(len(COLUMNS)) if defaults is None else defaults.vector()
     if defaults is None:
         usual[_LM] = USUAL_LM_WEIGHT * risk.units[_LM]
@@ -67,7 +67,9 @@ def tune(
 class _Risk:
     """The expected errors of a vector of weights, which do not depend on any feature's scale."""
 
-    def __init__(self, features: Sequence[Array], errors: Sequence[ArrayLike]) -> None:
+    def __init__(
+        self, features: Sequence[Array], errors: Sequence[ArrayLike], least_unit: float
+    ) -> None:
         self._sizes = np.array([len(rows) for rows in features])
         self._starts = np.cumsum(self._sizes) - self._sizes
         self._errors = np.concatenate(errors)
@@ -77,6 +79,8 @@ class _Risk:
         spreads = np.sqrt(np.square(tame).mean(1))
         self.varies = spreads > 0
         spreads[~self.varies] = 1
+        # The best paths of a large lattice have nearly one score, which says nothing of its scale.
+        spreads[0] = max(spreads[0], least_unit * spreads[_LM])
         self.units = spreads[0] / spreads
         self._features, tame = centred / spreads, tame / spreads[:, None]
         self._covariance = tame @ tame.T / len(self._errors)

@@ -2,6 +2,7 @@ import gzip
 import json
 import os
 import tracemalloc
+from itertools import permutations
 
 import pytest
 from hypothesis import given
@@ -89,7 +90,21 @@ def nemo(lists):
     return {"nbest": "".join(rows), "references": "\n".join(manifest)}
 
 
-WRITERS = [json_lines, mlm_scoring, mlm_scoring_on_one_line, espnet, espnet_jobs, kaldi]
+def json_list(lists):
+    records = list(map(json.loads, json_lines(lists)["nbest"].splitlines()))
+    return {"nbest": json.dumps(records, indent=1)}
+
+
+def espnet1(lists):
+    utterances = {
+        name: {"output": [{"rec_text": t, "score": s, "text": ref} for t, s in own], "utt2spk": "s"}
+        for name, (ref, own) in lists.items()
+    }
+    return {"nbest": json.dumps({"utts": utterances}, indent=4, sort_keys=False)}
+
+
+WRITERS = [json_lines, json_list, mlm_scoring, mlm_scoring_on_one_line]
+WRITERS += [espnet, espnet_jobs, espnet1, kaldi]
 
 
 def save(folder, files, encode=str.encode):
@@ -208,6 +223,57 @@ def test_archives_may_be_in_any_order(tmp_path):
     assert read(tmp_path, files) == list(LISTS.items())
 
 
+VOSK = """{
+  "partial" : "the"
+}
+{
+  "alternatives" : [{
+      "confidence" : 228.5,
+      "result" : [{"end" : 1.1, "start" : 0.8, "word" : "cat"}],
+      "text" : "cat"
+    }, {
+      "confidence" : 225.0,
+      "text" : " hat"
+    }]
+}{"text": ""}
+"""
+
+
+@pytest.mark.parametrize("text", [VOSK, VOSK[VOSK.index("}") + 1 :], " ".join(VOSK.split())])
+def test_vosk_results_are_read_as_it_prints_them(tmp_path, text):
+    expected = [("1", (None, [("cat", 228.5), (" hat", 225)])), ("2", (None, [("", 0)]))]
+    assert read(tmp_path, {"nbest": text}) == expected
+
+
+def test_espnet1_data_that_was_never_decoded_is_named(tmp_path):
+    text = json.dumps({"utts": {"u": {"input": [], "output": [{"text": "hi"}]}}})
+    with pytest.raises(InputError, match="ESPnet1 wrote when it decoded"):
+        read(tmp_path, {"nbest": text})
+
+
+@pytest.mark.parametrize("hyps", [["b", "a", "c"], [{"text": text} for text in "bac"]])
+def test_lists_without_scores_keep_their_order(tmp_path, hyps):
+    found = read(tmp_path, {"nbest": json.dumps({"hyps": hyps})})
+    assert found == [("1", (None, [("b", 0), ("a", -1), ("c", -2)]))]
+
+
+@pytest.mark.parametrize("sizes", permutations([1, 2, 3]))
+@pytest.mark.parametrize("signs", ["texts", "scores"])
+def test_nemo_lists_of_unequal_sizes_are_never_misaligned(tmp_path, sizes, signs):
+    def lists(sizes):
+        said = ["the cat sat", "a dog went home", "hello world"] if signs == "texts" else "abc"
+        fall = 10 if signs == "texts" else -0.5  # With 10, no score rises where a list begins.
+        return {
+            text: (text, [(f"{text}{row}", -fall * number - row) for row in range(size)])
+            for number, (text, size) in enumerate(zip(said, sizes, strict=True))
+        }
+
+    for options in {}, {"beam_size": 2}:
+        with pytest.raises(InputError, match=r"nbest, line \d: another utterance seems to begin"):
+            read(tmp_path, nemo(lists(sizes)), **options)
+    assert read(tmp_path, nemo(lists([2, 2, 2]))) == list(lists([2, 2, 2]).items())
+
+
 def test_nemo_without_a_manifest_needs_the_beam_size(tmp_path):
     files = {"nbest": "a\t-1\n\t-inf\nnull\t-3\n{b}\t-4\n"}
     assert read(tmp_path, files, beam_size=2) == [
@@ -228,7 +294,7 @@ def test_what_holds_no_lists_is_refused(tmp_path, files, message):
         read(tmp_path, files)
 
 
-@pytest.mark.parametrize("writer", [json_lines, mlm_scoring_on_one_line, nemo, kaldi])
+@pytest.mark.parametrize("writer", [json_lines, mlm_scoring_on_one_line, espnet1, nemo, kaldi])
 def test_a_file_is_never_held_whole(tmp_path, writer):
     options = save(tmp_path, writer({f"u{n}": ("a", [("word " * 4000, 1)]) for n in range(250)}))
     tracemalloc.start()
