@@ -1,6 +1,7 @@
 """The CPU engine. It runs only the parts of the network that an answer needs."""
 
-from collections.abc import Callable, Iterator, Sequence
+import platform
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -8,17 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..files.model_file import ModelFile
-from ..prefix_tree import PrefixTree
-from ..sampling import Sampling
-from ..vocabulary.ids import END, UNKNOWN
-from ..vocabulary.sequences import number_unseen
+from ..vocabulary.ids import UNKNOWN, Token, Tokens, ids_of, token_array
 from .input_vectors import InputVectors
-from .interface import Floats, Ids, apart, walk_by_trace
-from .parts import Parts, blocks
+from .interface import Floats, Ids, blocks, walk_in_pool
+from .onnx_runtime import Sessions
 from .softmax import Outputs, Softmax
 
 # Large batches are cut so that their intermediate values stay in the processor's cache.
 BLOCK_ROWS = 96
+# The states of a prefix tree are scored whenever they fill so many bytes.
+TREE_BYTES = 4 << 20
 Feed = dict[str, NDArray[Any]]
 
 
@@ -29,157 +29,153 @@ class CpuEngine:
     tree_tokens = 12_000
 
     def __init__(self, file: ModelFile) -> None:
-        self._parts = Parts(file)
-        self._vectors = InputVectors(file, self._parts)
-        self._softmax = Softmax(file.header, self._parts)
-        self._block_rows = min(BLOCK_ROWS, self._softmax.block_rows[0])
-        self._size = file.header.bands[-1]
+        self.size, self.spells = file.header.bands[-1], file.header.alphabet is not None
+        self.start = file.start_state(), file.header.start_token
+        self.tree_slots = TREE_BYTES // self.start[0].nbytes
+        self.sessions = Sessions(file)
+        self.softmax = Softmax(file.header, self.sessions)
+        self._vectors = InputVectors(file, self.sessions)
         self._reads_token = file.header.ngrams > 0
-        self._spells = file.header.alphabet is not None
-        self._has_walk = "part.walk" in file
+        self._parts = [name[5:] for name in file.header.sections if name.startswith("part.")]
+        # Before 1.30, ONNX Runtime crashes on ARM64 as it loads this part of a released int4 file.
+        if "walk" in self._parts and _is_unsafe_on_arm(file):
+            self._parts.remove("walk")
         # A decoder asks one state about many tokens in a row, and a keyboard predicts, then steps.
-        self._recent: tuple[Floats | None, Outputs] = None, {}
+        self._recent: tuple[Floats, Outputs] = np.empty(0, np.float32), {}
 
-    def step(self, state: Floats, token: int | str | None, target: int) -> tuple[float, Floats]:
+    def step(self, state: Floats, token: Token | None, target: int) -> tuple[float, Floats]:
         if token is None:
-            outputs = self._outputs(state)
+            outputs = self.outputs(state)
         else:
-            state, outputs = self._recent = self._step(state, token)
-        return self._softmax.score_one(state, outputs, target), state
+            state, outputs = self.feed_one(state, token)
+        return self.softmax.score_one(state, outputs, target), state
 
-    def trace(self, state: Floats, tokens: Sequence[int | str]) -> Floats:
-        return np.concatenate([state := self._step(state, token)[0] for token in tokens])
+    def walk(self, state: Floats, tokens: Sequence[Token], targets: Ids) -> tuple[Floats, Floats]:
+        fed = token_array(tokens) if self.spells else np.array(tokens, np.int64)
+        if "walk" not in self._parts:
+            return walk_in_pool(self, state, fed, targets)
+        features, state = self.sessions["walk"](self.feeder(fed)(slice(0, len(fed)), state))
+        if not len(targets):
+            return np.empty(0, np.float32), state
+        return self.softmax.score(features, None, np.arange(len(fed)), targets), state
 
-    def walk(
-        self, state: Floats, tokens: Sequence[int | str], targets: Ids
-    ) -> tuple[Floats, Floats]:
-        if not self._has_walk:
-            return walk_by_trace(self, state, tokens, targets)
-        unseen: dict[str, int] = {}
-        ids = np.array(
-            number_unseen(tokens, self._size, unseen) if self._spells else tokens, np.int64
-        )
-        feed = self._feeder(ids, list(unseen))(slice(0, len(ids)), state)
-        features, state = self._parts["walk"](feed)
-        return self._softmax.score_each(features, targets), state
+    def pool(self, slots: int) -> "CpuPool":
+        return CpuPool(self, slots)
 
-    def advance(self, states: Floats, tokens: Ids, unseen: Sequence[str] = ()) -> Floats:
-        if len(states) == 1:
-            token = tokens.item()
-            self._recent = found = self._step(
-                states, unseen[token - self._size] if token >= self._size else token
-            )
-            return found[0]
-        run, feed = self._parts["core"], self._feeder(tokens, unseen)
-        if len(states) <= BLOCK_ROWS:
-            return run(feed(slice(0, len(states)), states))[0]
-        after = np.empty_like(states)
-        for rows in blocks(0, len(states), BLOCK_ROWS):
-            (after[rows],) = run(feed(rows, states[rows]))
-        return after
+    def log_probs(self, states: Floats) -> Floats:  # TEMPORARY
+        return self.softmax.log_probs(states[:, self.softmax.features], None, None)
 
-    def step_batch(
-        self, states: list[Floats], tokens: Ids, rows: Ids, targets: Ids, unseen: Sequence[str] = ()
-    ) -> tuple[Floats, list[Floats]]:
-        if len(states) > self._block_rows:
-            after = self.advance(np.concatenate(states), tokens, unseen)
-            return self.score(after, rows, targets), apart(after)
-        feed = self._feeder(tokens, unseen)(slice(0, len(states)), np.concatenate(states))
-        (after, head), softmax = self._parts["step"](feed), self._softmax
-        return softmax.score_from(head, after[:, softmax.features], rows, targets), apart(after)
+    def warm_up(self) -> None:
+        for name in self._parts:
+            self.sessions[name]
 
-    def score(self, states: Floats, rows: Ids, targets: Ids) -> Floats:
-        return self._softmax.score(states, rows, targets)
-
-    def log_probs(self, states: Floats) -> Floats:
-        if len(states) > 1:
-            return self._softmax.log_probs(states)
-        return self._softmax.log_probs(states, self._outputs(states)[0])
-
-    def top(self, states: Floats, count: int) -> tuple[Floats, Ids]:
-        if len(states) > 1:
-            return self._softmax.top(states, count)
-        scores, ids = self._softmax.top_one(states, self._outputs(states), count)
-        return scores[None], ids[None]
-
-    def score_tree(
-        self, states: Floats, tokens: Ids, tree: PrefixTree, unseen: Sequence[str] = ()
-    ) -> Floats:
-        run, softmax, roots = self._parts["step"], self._softmax, tree.levels[1]
-        ids = np.concatenate([tokens[tree.inputs[:roots]], tree.inputs[roots:]])
-        feed, targets = self._feeder(ids, unseen), self._in_vocabulary(tree.targets)
-        columns = softmax.head_columns(targets)
-        scores = np.empty(len(targets), np.float32)
-        features = np.empty((len(ids), softmax.features.stop - softmax.features.start), np.float32)
-        for first, end in pairwise(tree.levels):
-            level = []
-            for nodes in blocks(first, end, self._block_rows):
-                after, head = run(feed(nodes, states.take(tree.sources[nodes], 0)))
-                edges = slice(tree.edges[nodes.start], tree.edges[nodes.stop])
-                scores[edges] = head[tree.nodes[edges] - nodes.start, columns[edges]]
-                features[nodes] = after[:, softmax.features]
-                level.append(after)
-            states = level[0] if len(level) == 1 else np.concatenate(level)
-        return softmax.add_later_bands(scores, features, tree.nodes, targets)
-
-    def sample(
-        self, state: Floats, count: int, sampling: Sampling, random: "np.random.Generator"
-    ) -> Iterator[Ids]:
-        kept, live = sampling.kept(self._size), np.arange(count)
-        if count == 1:
-            yield from self._sample_one(state, kept, sampling, random)
-            return
-        states = state.repeat(count, 0)
-        while True:
-            log_probs, ids = self.top(states, kept)
-            chosen = sampling.choose(log_probs, random.random(count)[live])
-            tokens = np.full(count, END, np.int64)
-            tokens[live] = ids[np.arange(len(live)), chosen]
-            yield tokens
-            going = tokens[live] != END
-            live = live[going]
-            if not len(live):
-                return
-            states = self.advance(states[going], tokens[live])
-
-    def _sample_one(
-        self, state: Floats, kept: int, sampling: Sampling, random: "np.random.Generator"
-    ) -> Iterator[Ids]:
-        """One stream needs none of a batch's bookkeeping, and gets its first band with its step."""
-        outputs = self._outputs(state)
-        while True:
-            log_probs, ids = self._softmax.top_one(state, outputs, kept)
-            place = sampling.choose_one(log_probs, random.random())
-            yield ids[place : place + 1]
-            if (token := ids.item(place)) == END:
-                return
-            state, outputs = self._step(state, token)
-
-    def _step(self, state: Floats, token: int | str) -> tuple[Floats, Outputs]:
+    def feed_one(self, state: Floats, token: Token) -> tuple[Floats, Outputs]:
+        """Return the state [1, S] after a token, and its softmax's first output."""
         feed = {"embedded": self._vectors.one(token), "state": state}
         if self._reads_token:
             feed["token"] = np.array([UNKNOWN if isinstance(token, str) else token], np.int64)
-        state, head = self._parts["step"](feed)
-        return state, {0: head}
+        state, head = self.sessions["step"](feed)
+        self._recent = found = state, {0: head}
+        return found
 
-    def _outputs(self, state: Floats) -> Outputs:
+    def outputs(self, state: Floats) -> Outputs:
+        """Return the softmax's outputs for a state [1, S]. Those of the last state are kept."""
         recent, outputs = self._recent
-        if recent is not state:
-            outputs = {0: self._softmax.band(0, state[:, self._softmax.features])}
+        if recent is not state and recent.tobytes() != state.tobytes():
+            outputs = {0: self.softmax.band(0, state[:, self.softmax.features])}
             self._recent = state, outputs
         return outputs
 
-    def _feeder(self, tokens: Ids, unseen: Sequence[str]) -> Callable[[slice, Floats], Feed]:
-        """Return a function from a run of `tokens`, and the states to feed them to, to a feed."""
-        vectors = self._vectors.many(tokens, unseen)
+    def feeder(self, tokens: Tokens) -> Callable[[slice, Floats], Feed]:
+        """Return a function from a slice of `tokens`, and their states, to a session's inputs."""
+        vectors = self._vectors.many(tokens)
+        if not self._reads_token:
+            return lambda rows, states: {"embedded": vectors(rows), "state": states}
+        ids = ids_of(tokens)
+        return lambda rows, states: {"embedded": vectors(rows), "state": states, "token": ids[rows]}
 
-        def feed(rows: slice, states: Floats) -> Feed:
-            inputs = {"embedded": vectors(rows), "state": states}
-            if self._reads_token:
-                inputs["token"] = self._in_vocabulary(tokens[rows])
-            return inputs
 
-        return feed
+class CpuPool:
+    """See `Pool`."""
 
-    def _in_vocabulary(self, tokens: Ids) -> Ids:
-        return np.where(tokens < self._size, tokens, UNKNOWN)
+    def __init__(self, engine: CpuEngine, slots: int) -> None:
+        self._engine, self._softmax = engine, engine.softmax
+        self._values = np.empty((slots, engine.start[0].size), np.float32)
+        self._pending: tuple[Ids, Tokens, Ids] | None = None
+        # The slots that were last asked about, as bytes, with their features and heads. A beam
+        # search asks for its candidates, and then steps to the best of them.
+        self._recent: tuple[bytes, Floats, Floats] | None = None
+
+    def write(self, slots: Ids, values: Floats) -> None:
+        self._flush()
+        self._values[slots], self._recent = values, None
+
+    def read(self, slots: Ids) -> Floats:
+        self._flush()
+        return self._values.take(slots, 0)
+
+    def advance(
+        self, sources: Ids, tokens: Tokens, slots: Ids, levels: Sequence[int] | None = None
+    ) -> None:
+        self._flush()
+        self._recent = None
+        if levels is None and len(slots) <= min(BLOCK_ROWS, self._softmax.block_rows[0]):
+            self._pending = sources, tokens, slots
+        else:
+            self._run(sources, tokens, slots, levels or (0, len(slots)))
+
+    def score(self, slots: Ids, rows: Ids, targets: Ids) -> Floats:
+        return self._softmax.score(*self._prepare(slots), rows, targets)
+
+    def log_probs(self, slots: Ids, columns: Ids | None = None) -> Floats:
+        return self._softmax.log_probs(*self._prepare(slots), columns)
+
+    def top(self, slots: Ids, count: int) -> tuple[Floats, Ids]:
+        if len(slots) > 1:
+            return self._softmax.top(*self._prepare(slots), count)
+        scores, ids = self._softmax.top_one(*self._prepare_one(slots.item()), count)
+        return scores[None], ids[None]
+
+    def _prepare(self, slots: Ids) -> tuple[Floats, Floats | None]:
+        """Return the features of `slots`, and their heads if those come for nothing."""
+        columns, key = self._softmax.features, slots.tobytes()
+        if len(slots) == 1:
+            state, outputs = self._prepare_one(slots.item())
+            return state[:, columns], outputs[0]
+        if self._pending and self._pending[2].tobytes() == key:
+            (sources, tokens, _), self._pending = self._pending, None
+            feed = self._engine.feeder(tokens)(slice(0, len(slots)), self._values.take(sources, 0))
+            after, heads = self._engine.sessions["step"](feed)
+            self._values[slots] = after
+            self._recent = key, after[:, columns], heads
+        self._flush()
+        if self._recent and self._recent[0] == key:
+            return self._recent[1:]
+        return self._values[slots, columns], None
+
+    def _prepare_one(self, slot: int) -> tuple[Floats, Outputs]:
+        """Return the state [1, S] in a slot, and its outputs."""
+        if self._pending and self._pending[2].tolist() == [slot]:
+            (sources, tokens, _), self._pending = self._pending, None
+            found = self._engine.feed_one(self._values.take(sources, 0), tokens.item())
+            self._values[slot] = found[0]
+            return found
+        self._flush()
+        state = self._values[slot : slot + 1].copy()
+        return state, self._engine.outputs(state)
+
+    def _flush(self) -> None:
+        if pending := self._pending:
+            self._pending = None
+            self._run(*pending, (0, len(pending[2])))
+
+    def _run(self, sources: Ids, tokens: Tokens, slots: Ids, levels: Sequence[int]) -> None:
+        run, feed, values = self._engine.sessions["core"], self._engine.feeder(tokens), self._values
+        for first, end in pairwise(levels):
+            for rows in blocks(first, end, BLOCK_ROWS):
+                (values[slots[rows]],) = run(feed(rows, values.take(sources[rows], 0)))
+
+
+def _is_unsafe_on_arm(file: ModelFile) -> bool:
+    is_arm = file.header.precision == "int4" and platform.machine().lower() in ("aarch64", "arm64")
+    return is_arm and b"MatMulNBits" in file.binary("part.walk")

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from ..files.model_file import ModelFile
 from ..vocabulary.alphabet import Alphabet
-from .interface import Ids
-from .parts import Parts, blocks
+from ..vocabulary.ids import Token, Tokens, ids_of, spelled
+from .interface import Ids, blocks
+from .onnx_runtime import Sessions
 
 # The vectors of all tokens would take several times the file, and the rare ones are seldom read.
 FEWEST_KEPT, KEPT_SHARE_OF_FILE = 4096, 0.25
@@ -22,8 +23,8 @@ class InputVectors:
     A character-aware model keeps them all, as its encoder costs more than the rest of a step.
     """
 
-    def __init__(self, file: ModelFile, parts: Parts) -> None:
-        self._parts = parts
+    def __init__(self, file: ModelFile, sessions: Sessions) -> None:
+        self._sessions = sessions
         characters = file.header.alphabet
         self._alphabet = None if characters is None else Alphabet(characters)
         self._block = 32 if self._alphabet is None else 2
@@ -34,11 +35,11 @@ class InputVectors:
             self._kept = min(self._size, max(FEWEST_KEPT, affordable))
         # The system gives these zeros memory only as they are written.
         self._table = np.zeros((self._kept, first.shape[1]), first.dtype)
-        self._known = bytearray(self._size + 1)  # The last stands for every unseen word.
+        self._known = bytearray(self._size)
         self._known_array = np.frombuffer(self._known, np.bool_)
 
-    def one(self, token: int | str) -> NDArray[Any]:
-        """Return the vector [1, E] of an id or of an unseen word."""
+    def one(self, token: Token) -> NDArray[Any]:
+        """Return the vector [1, E] of a token."""
         if isinstance(token, str):
             return self._spell([token])
         if not self._known[token]:
@@ -47,43 +48,39 @@ class InputVectors:
             self._fill(token // self._block)
         return self._table[token : token + 1]
 
-    def many(self, tokens: Ids, unseen: Sequence[str]) -> Callable[[slice], NDArray[Any]]:
-        """Return a function from a run of `tokens` to its vectors, as all might be too large."""
-        known = self._known_array.take(tokens, mode="clip")
-        if 0 not in known.tobytes():
-            return lambda rows: self._table.take(tokens[rows], 0)
+    def many(self, tokens: Tokens) -> Callable[[slice], NDArray[Any]]:
+        """Return a function from a slice of `tokens` to its vectors, as all might be too large."""
+        ids = ids_of(tokens)
+        known = self._known_array.take(ids)
+        if ids is tokens and 0 not in known.tobytes():
+            return lambda rows: self._table.take(ids[rows], 0)
         missing = (~known).nonzero()[0]
-        places: list[int] = []
-        for place, token in zip(missing.tolist(), tokens[missing].tolist(), strict=True):
+        places: list[int] = []  # of the tokens that are not in the table: rare ones, or words
+        for place, token in zip(missing.tolist(), ids[missing].tolist(), strict=True):
             if token >= self._kept:
                 places.append(place)
             elif not self._known[token]:
                 self._fill(token // self._block)
-        others = self._others(tokens[places], unseen)
+        if places:
+            rare = ids[places]
+            others = np.concatenate([self._compute(rare[b]) for b in blocks(0, len(rare), 256)])
+        else:
+            places, words, numbers = spelled(tokens)
+            others = self._spell(words)[numbers] if words else self._table[:0]
 
         def read(rows: slice) -> NDArray[Any]:
-            vectors = self._table.take(tokens[rows], 0, mode="clip")
+            vectors = self._table.take(ids[rows], 0, mode="clip")
             own = slice(bisect_left(places, rows.start), bisect_left(places, rows.stop))
-            vectors[[place - rows.start for place in places[own]]] = others[own]
+            if own.start < own.stop:
+                vectors[[place - rows.start for place in places[own]]] = others[own]
             return vectors
 
         return read
 
-    def _others(self, tokens: Ids, unseen: Sequence[str]) -> NDArray[Any]:
-        """Return the vectors of tokens that are not kept: unseen words, or else rare ones."""
-        if not len(tokens):
-            return self._table[:0]
-        if self._alphabet is None:
-            return np.concatenate(
-                [self._compute(tokens[rows]) for rows in blocks(0, len(tokens), 256)]
-            )
-        words, places = np.unique(tokens - self._size, return_inverse=True)
-        return self._spell([unseen[word] for word in words.tolist()])[places]
-
     def _compute(self, ids: Ids) -> NDArray[Any]:
         # A float product of one row may have a kernel of its own, which rounds differently.
         padded = ids.repeat(2) if len(ids) == 1 else ids
-        return self._parts["embed"]({"token": padded})[0][: len(ids)]
+        return self._sessions["embed"]({"token": padded})[0][: len(ids)]
 
     def _fill(self, block: int) -> None:
         first, end = block * self._block, min((block + 1) * self._block, self._kept)
@@ -94,4 +91,6 @@ class InputVectors:
         assert self._alphabet is not None
         # One at a time: a convolution's rounding depends on the size of its batch.
         spellings = self._alphabet.spell(words)[:, None]
-        return np.concatenate([self._parts["spell"]({"characters": word})[0] for word in spellings])
+        return np.concatenate(
+            [self._sessions["spell"]({"characters": word})[0] for word in spellings]
+        )

@@ -1,4 +1,7 @@
-"""What scoring, prediction and generation ask of a device."""
+"""What scoring, search and generation ask of the device that runs a model.
+
+Callers check every id and slot. An engine never writes to an array that it was given or returned.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Protocol
@@ -6,81 +9,84 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from ..prefix_tree import PrefixTree
-from ..sampling import Sampling
+from ..vocabulary.ids import Ids, Token, Tokens
+
+__all__ = ["Engine", "Floats", "Ids", "Pool", "blocks"]
 
 Floats = NDArray[np.float32]
-Ids = NDArray[np.int64]
+
+
+class Pool(Protocol):
+    """Numbered slots for states, in the memory where the model runs. For one thread at a time.
+
+    No array of slots is empty. A pool may put an `advance` off until the next call, and does both
+    in one run if that call asks about the same slots. So leave its arguments as they are till then.
+    """
+
+    def write(self, slots: Ids, values: Floats) -> None:
+        """Put states [B, S] into slots [B]."""
+
+    def read(self, slots: Ids) -> Floats:
+        """Return a copy [B, S] of the states in slots [B]."""
+
+    def advance(
+        self, sources: Ids, tokens: Tokens, slots: Ids, levels: Sequence[int] | None = None
+    ) -> None:
+        """Feed `tokens[i]` to the state in `sources[i]`, and put the result into `slots[i]`.
+
+        The slots differ from each other and from the sources, unless the rows form a tree. Then
+        `levels` has the first row of each depth and the number of rows, such as [0, 2, 5], and
+        each depth after the first has its sources among the slots of the depth before.
+        """
+
+    def score(self, slots: Ids, rows: Ids, targets: Ids) -> Floats:
+        """Return ln P(targets[i] | the state in slots[rows[i]]), as [N]."""
+
+    def log_probs(self, slots: Ids, columns: Ids | None = None) -> Floats:
+        """Return whole distributions [B, V], or their columns [B, K] for the ids [K]."""
+
+    def top(self, slots: Ids, count: int) -> tuple[Floats, Ids]:
+        """Return the log-probabilities and ids [B, count] of the likeliest from `</s>` on."""
 
 
 class Engine(Protocol):
-    """Runs the network on states [B, S] in host memory. Several threads may share one engine.
-
-    Callers check the ids. Engines never write to an array that they were given or returned.
-
-    A character-aware model reads a word outside its vocabulary by its spelling. Such an input is
-    a `str` in a single step, and in arrays the id V + its index in `unseen`. As a target of a
-    tree, that id scores as `<unk>`.
-    """
+    """A model on a device. Several threads may share one."""
 
     device: str
-    tree_tokens: int  # how many tokens one `score_tree` call is best given
+    size: int  # V, the number of ids
+    spells: bool  # whether it reads a word outside the vocabulary by its spelling
+    start: tuple[Floats, int]  # a text begins by feeding this token to this state [1, S]
+    tree_tokens: int  # how many tokens are best merged into one prefix tree
+    tree_slots: int  # how many of a tree's nodes are best advanced before they are scored
 
-    def step(self, state: Floats, token: int | str | None, target: int) -> tuple[float, Floats]:
+    def step(self, state: Floats, token: Token | None, target: int) -> tuple[float, Floats]:
         """Feed `token`, if any, to a state [1, S]; return ln P(target) there, and that state."""
 
-    def trace(self, state: Floats, tokens: Sequence[int | str]) -> Floats:
-        """Feed tokens in turn to a state [1, S], and return the state after each, as [T, S]."""
-
-    def walk(
-        self, state: Floats, tokens: Sequence[int | str], targets: Ids
-    ) -> tuple[Floats, Floats]:
+    def walk(self, state: Floats, tokens: Sequence[Token], targets: Ids) -> tuple[Floats, Floats]:
         """Feed tokens in turn to a state [1, S]; return each target's score, and the last state.
 
-        `targets` has an id for each token, or none.
+        `targets` has an id for each token, or is empty.
         """
 
-    def advance(self, states: Floats, tokens: Ids, unseen: Sequence[str] = ()) -> Floats:
-        """Feed tokens [B] to states [B, S]."""
+    def pool(self, slots: int) -> Pool:
+        """Return a pool of so many slots. Its memory is given back when it is dropped."""
 
-    def step_batch(
-        self, states: list[Floats], tokens: Ids, rows: Ids, targets: Ids, unseen: Sequence[str] = ()
-    ) -> tuple[Floats, list[Floats]]:
-        """`advance`, then `score`, for states that lie `apart`. `rows` names each at least once."""
-
-    def score(self, states: Floats, rows: Ids, targets: Ids) -> Floats:
-        """Return ln P(targets[i] | states[rows[i]]), as [N]."""
-
-    def log_probs(self, states: Floats) -> Floats:
-        """Return the whole distributions [B, V]."""
-
-    def top(self, states: Floats, count: int) -> tuple[Floats, Ids]:
-        """Return the log-probabilities and ids [B, count] of the likeliest from `</s>` on."""
-
-    def score_tree(
-        self, states: Floats, tokens: Ids, tree: PrefixTree, unseen: Sequence[str] = ()
-    ) -> Floats:
-        """Score each edge of `tree`, whose root r is `states[r]` once it is fed `tokens[r]`."""
-
-    def sample(
-        self, state: Floats, count: int, sampling: Sampling, random: "np.random.Generator"
-    ) -> Iterator[Ids]:
-        """Yield the next ids [count] of streams that begin at a state [1, S], until all end.
-
-        A stream that has ended keeps yielding `</s>`. Each step draws `random.random(count)`.
-        """
+    def warm_up(self) -> None:
+        """Do now whatever would make the first call of some kind slow."""
 
 
-def apart(states: Floats) -> list[Floats]:
-    """Return each row as a state [1, S] of its own. A view would keep the whole batch alive."""
-    return list(map(np.ndarray.copy, states[:, None]))
+def blocks(first: int, end: int, size: int) -> Iterator[slice]:
+    """Cut a range of rows into slices of at most `size`."""
+    for start in range(first, end, size):
+        yield slice(start, min(start + size, end))
 
 
-def walk_by_trace(
-    engine: Engine, state: Floats, tokens: Sequence[int | str], targets: Ids
+def walk_in_pool(
+    engine: Engine, state: Floats, tokens: Tokens, targets: Ids
 ) -> tuple[Floats, Floats]:
-    """`Engine.walk`, by `trace` and `score`."""
-    states, scores = engine.trace(state, tokens), np.empty(0, np.float32)
-    if len(targets):
-        scores = engine.score(states, np.arange(len(targets)), targets)
-    return scores, states[-1:].copy()
+    """`Engine.walk`, as a tree of one branch."""
+    pool, slots = engine.pool(len(tokens) + 1), np.arange(len(tokens) + 1)
+    pool.write(slots[:1], state)
+    pool.advance(slots[:-1], tokens, slots[1:], range(len(slots)))
+    scores = pool.score(slots[1:], slots[:-1], targets) if len(targets) else np.empty(0, np.float32)
+    return scores, pool.read(slots[-1:])

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from ..files.model_file import Header
 from ..vocabulary.ids import END
-from .interface import Floats, Ids
-from .parts import Parts, blocks
+from .interface import Floats, Ids, blocks
+from .onnx_runtime import Sessions
 
 # Large batches are cut so that their intermediate values stay in the processor's cache.
 FEWEST_BLOCK_ROWS, BLOCK_VALUES = 24, 1 << 18
@@ -18,10 +18,14 @@ Outputs = dict[int, Floats]
 
 
 class Softmax:
-    """Works on states [B, S], and on the `Outputs` of a single state."""
+    """Works on *features* [B, W], the columns of the states that the softmax reads.
 
-    def __init__(self, header: Header, parts: Parts) -> None:
-        self._parts = parts
+    The first band's output is called the *head*. It has a column for each of the commonest tokens,
+    and then one for the whole of each later band. Methods take it as `heads` if it is known.
+    """
+
+    def __init__(self, header: Header, sessions: Sessions) -> None:
+        self._sessions = sessions
         self.features = slice(*header.features)
         self._edges = edges = header.bands
         self._names = [f"band.{band}" for band in range(len(edges) - 1)]
@@ -29,15 +33,12 @@ class Softmax:
         self.block_rows = [max(FEWEST_BLOCK_ROWS, BLOCK_VALUES // width) for width in widths]
         self._band_list = b"".join(bytes([band]) * width for band, width in enumerate(widths))
         self._bands = np.frombuffer(self._band_list, np.uint8)
+        # The head's column for each later band. The first band's entry is past all its tokens.
+        self._shares = np.arange(len(widths)) + edges[1] - 1
 
     def band(self, band: int, features: Floats) -> Floats:
         """Return the log-probabilities [B, width] within a band."""
-        return self._parts[self._names[band]]({"features": features})[0]
-
-    def head_columns(self, targets: Ids) -> Ids:
-        """The first band's output has a column for each of its tokens, then one for each band."""
-        columns: Ids = np.minimum(targets, self._bands[targets] + np.int64(self._edges[1] - 1))
-        return columns
+        return self._sessions[self._names[band]]({"features": features})[0]
 
     def score_one(self, state: Floats, outputs: Outputs, target: int) -> float:
         """Return ln P(target | state)."""
@@ -47,44 +48,45 @@ class Softmax:
         within = self._later(state, outputs, band)[0, target - self._edges[band]]
         return float(outputs[0][0, self._edges[1] + band - 1] + within)
 
-    def score(self, states: Floats, rows: Ids, targets: Ids) -> Floats:
-        """Return ln P(targets[i] | states[rows[i]])."""
-        features = states[:, self.features]
-        scores = self._pick(0, features, rows, self.head_columns(targets))
-        return self.add_later_bands(scores, features, rows, targets)
-
-    def score_each(self, features: Floats, targets: Ids) -> Floats:
-        """Return ln P(targets[i] | features[i]), for a few rows or none."""
-        if not len(targets):
-            return np.empty(0, np.float32)
-        return self.score_from(self.band(0, features), features, np.arange(len(targets)), targets)
-
-    def score_from(self, heads: Floats, features: Floats, rows: Ids, targets: Ids) -> Floats:
-        """`score`, given the first band's output for every row."""
-        if len(self._names) == 1:
+    def score(self, features: Floats, heads: Floats | None, rows: Ids, targets: Ids) -> Floats:
+        """Return ln P(targets[i] | features[rows[i]])."""
+        if heads is None and len(features) <= self.block_rows[0]:
+            heads = self.band(0, features)
+        if heads is not None and len(self._names) == 1:
             return heads[rows, targets]
-        scores = heads[rows, self.head_columns(targets)]
-        return self.add_later_bands(scores, features, rows, targets)
-
-    def add_later_bands(self, scores: Floats, features: Floats, rows: Ids, targets: Ids) -> Floats:
-        """Complete the `scores` that the first band gave to `targets`."""
-        bands = self._bands[targets]
-        for band in set(bands.tobytes()) - {0}:
-            asked = (bands == band).nonzero()[0]
-            columns = targets[asked] - self._edges[band]
-            scores[asked] += self._pick(band, features, rows[asked], columns)
+        bands = self._bands.take(targets)
+        columns = np.minimum(targets, self._shares.take(bands))
+        scores = self._pick(0, features, rows, columns) if heads is None else heads[rows, columns]
+        present = bands.tobytes()
+        for band in range(1, len(self._names)):
+            if band in present:
+                asked = (bands == band).nonzero()[0]
+                columns = targets[asked] - self._edges[band]
+                scores[asked] += self._pick(band, features, rows[asked], columns)
         return scores
 
-    def log_probs(self, states: Floats, heads: Floats | None = None) -> Floats:
-        """Return the whole distributions [B, V]. `heads` is the first band's output, if known."""
-        log_probs, first = np.empty((len(states), self._edges[-1]), np.float32), self._edges[1]
-        for rows in blocks(0, len(states), FEWEST_BLOCK_ROWS):
-            features = states[rows, self.features]
-            head = self.band(0, features) if heads is None else heads[rows]
-            log_probs[rows, :first] = head[:, :first]
-            for band, (low, high) in enumerate(pairwise(self._edges[1:]), 1):
-                share = head[:, first + band - 1, None]
-                np.add(self.band(band, features), share, out=log_probs[rows, low:high])
+    def log_probs(self, features: Floats, heads: Floats | None, columns: Ids | None) -> Floats:
+        """Return whole distributions [B, V], or [B, K] from just the bands of the ids [K]."""
+        first, width = self._edges[1], self._edges[-1] if columns is None else len(columns)
+        # For each band that is needed: where it goes in the result, and which of its columns.
+        wanted: list[tuple[int, slice | Ids, slice | Ids]] = []
+        bands = None if columns is None else self._bands.take(columns)
+        for band, (low, high) in enumerate(pairwise(self._edges)):
+            if columns is None:
+                wanted.append((band, slice(low, high), slice(high - low)))
+            elif len(places := (bands == band).nonzero()[0]):
+                wanted.append((band, places, columns[places] - low))
+        log_probs = np.empty((len(features), width), np.float32)
+        for rows in blocks(0, len(features), FEWEST_BLOCK_ROWS):
+            head = self.band(0, features[rows]) if heads is None else heads[rows]
+            for band, to, own in wanted:
+                found = (self.band(band, features[rows]) if band else head)[:, own]
+                if not band:
+                    log_probs[rows, to] = found
+                elif columns is None:
+                    np.add(found, head[:, first + band - 1, None], out=log_probs[rows, to])
+                else:
+                    log_probs[rows, to] = found + head[:, first + band - 1, None]
         return log_probs
 
     def top_one(self, state: Floats, outputs: Outputs, count: int) -> tuple[Floats, Ids]:
@@ -107,17 +109,15 @@ class Softmax:
         best = (-scores).argsort()[:count]
         return scores[best], ids[best]
 
-    def top(self, states: Floats, count: int) -> tuple[Floats, Ids]:
+    def top(self, features: Floats, heads: Floats | None, count: int) -> tuple[Floats, Ids]:
         """`top_one` as [B, count], running each band once for all the rows that need it."""
-        scores, ids = (
-            np.empty((len(states), count), np.float32),
-            np.empty((len(states), count), int),
-        )
+        scores = np.empty((len(features), count), np.float32)
+        ids = np.empty(scores.shape, np.int64)
         size = max(1, min(self.block_rows[0], BLOCK_VALUES // count))
-        for rows in blocks(0, len(states), size):
-            owners, found, own_ids = map(
-                np.concatenate, zip(*self._rivals(states[rows], count), strict=True)
-            )
+        for rows in blocks(0, len(features), size):
+            head = self.band(0, features[rows]) if heads is None else heads[rows]
+            rivals = self._rivals(features[rows], head, count)
+            owners, found, own_ids = map(np.concatenate, zip(*rivals, strict=True))
             order = (-found).argsort()
             order = order[owners[order].astype(np.uint16).argsort(kind="stable")]
             counts = np.bincount(owners)
@@ -125,10 +125,11 @@ class Softmax:
             scores[rows], ids[rows] = found[best], own_ids[best]
         return scores, ids
 
-    def _rivals(self, states: Floats, count: int) -> Iterator[tuple[Ids, Floats, Ids]]:
+    def _rivals(
+        self, features: Floats, head: Floats, count: int
+    ) -> Iterator[tuple[Ids, Floats, Ids]]:
         """Yield the rows, log-probabilities and ids of the tokens that may be among the best."""
-        features, first = states[:, self.features], self._edges[1]
-        head = self.band(0, features)
+        first = self._edges[1]
         own = head[:, END:first]
         bars = _bars(own, count)
         rows, columns = _places(own >= bars[:, None])
@@ -150,7 +151,7 @@ class Softmax:
     def _pick(self, band: int, features: Floats, rows: Ids, columns: Ids) -> Floats:
         """Return a band's output at `rows` and `columns`, running it once for each row named."""
         if len(rows) <= self.block_rows[band] and len(set(rows.tolist())) == len(rows):
-            return self.band(band, features.take(rows, 0))[np.arange(len(rows)), columns]
+            return self.band(band, features[rows])[np.arange(len(rows)), columns]
         named = np.zeros(len(features), np.bool_)
         named[rows] = True
         needed = named.nonzero()[0]

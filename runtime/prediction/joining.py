@@ -40,7 +40,7 @@ def whole_words(scorer: Scorer, parts: Parts, paths: list[Path], typed: str, k: 
             break
         states = [scorer.read(path.before, path.tokens[-1:]) for path in growing]
         followers = []
-        for path, row in zip(growing, scorer.engine.log_probs(scorer.values(states)), strict=True):
+        for path, row in zip(growing, scorer.log_probs(states), strict=True):
             ids = _followers(parts, path, row, typed[len(path.text) :], depth - len(typed))
             followers.append((ids, log_probs := row.take(ids)))
             ending = 1 - float(np.exp(log_probs).sum())

@@ -4,11 +4,12 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable
 from enum import IntEnum
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
 from ..engines.interface import Ids
+from ..lazy import lazy
 from ..text.characters import MARKER, han_runs, has_han
 from ..text.settings import TextSettings
 from ..text.words import CLITIC
@@ -73,20 +74,20 @@ class Parts:
             first = "i"  # The piece has its capital from the word "I".
         return self._settings.show(first + rest)
 
-    @cached_property
+    @lazy
     def firsts(self) -> Index:
         """The tokens with which a word may begin."""
         return self._index(Role.WORD, Role.STEM, Role.FIRST_PIECE, Role.HAN)
 
-    @cached_property
+    @lazy
     def endings(self) -> Index:
         return self._index(Role.ENDING)
 
-    @cached_property
+    @lazy
     def characters(self) -> Index:
         return self._index(Role.HAN)
 
-    @cached_property
+    @lazy
     def is_upper_case(self) -> bool:
         """Whether all words are written in capitals, as in some recognisers' text."""
         common = tuple(range(FIRST_WORD, min(len(self.roles), 200)))

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engines.interface import Floats
 from ..errors import InputError
 from ..sampling import likeliest
 from ..scorer import Scorer
@@ -13,7 +12,7 @@ from ..state import State
 from ..text.characters import has_han
 from ..vocabulary.encoder import Encoder
 from ..vocabulary.ids import END
-from .context import ContextReader, begins_sentence
+from .context import ContextReader
 from .joining import Path, whole_words
 from .parts import Parts, Role
 from .typed import LONGEST_WORD, follow_case, split_at_cursor
@@ -36,10 +35,10 @@ class Predictor:
 
     def __init__(self, scorer: Scorer, encoder: Encoder) -> None:
         self._scorer, self._tokenizer = scorer, encoder.tokenizer
-        self._parts = Parts(encoder.vocabulary, encoder.tokenizer.settings)
-        self._reader = ContextReader(scorer, encoder, CONTEXT_CHARACTERS)
+        self.parts = Parts(encoder.vocabulary, encoder.tokenizer.settings)
+        self.reader = ContextReader(scorer, encoder, CONTEXT_CHARACTERS)
         # Punctuation and `</s>` are often among the likeliest tokens, and are never offered.
-        self._spare = min(4, self._parts.roles[END:COMMON_TOKENS].count(Role.OTHER))
+        self._spare = min(4, self.parts.roles[END:COMMON_TOKENS].count(Role.OTHER))
         usual_case = encoder.tokenizer.settings.shown_case == "usual"
         self._capitalizes = encoder.vocabulary.capitalized and usual_case
 
@@ -49,19 +48,18 @@ class Predictor:
             raise InputError(f"k must be 1 or more, not {k}.")
         if not isinstance(prefix, str):
             raise InputError(f"Expected text as the prefix, not {prefix!r:.60}.")
-        parts, values = self._parts, self._scorer.values([state])
+        parts = self.parts
+        self._scorer.check(state)
         if len(prefix) > LONGEST_WORD:
             return []
         typed = self._tokenizer.normalize(prefix).lower()
         count = 2 * k + 2 if parts.in_pieces else k
         while True:
-            firsts = (
-                self._fitting(values, typed, count) if typed else self._likeliest(values, count)
-            )
+            firsts = self._fitting(state, typed, count) if typed else self._likeliest(state, count)
             words = [Path(own, (token,), parts.texts[token], state) for own, token in firsts]
             if any(parts.roles[t] is not Role.WORD for _, t in firsts) or "'" in typed:
                 words = whole_words(self._scorer, parts, words, typed, k)
-            candidates = self._write(words, prefix, begins_sentence(state))[:k]
+            candidates = self._write(words, prefix, self._scorer.begins_sentence(state))[:k]
             # A first token that was left out can beat only words that lost some probability.
             if len(firsts) < count or count > 4 * k + 8:
                 return candidates
@@ -72,23 +70,23 @@ class Predictor:
     def complete(self, text: str, k: int) -> list[Candidate]:
         """`predict`, for the word that ends `text` or for the next one."""
         before, prefix = split_at_cursor(text)
-        return self.predict(self._reader.state(before), k, prefix)
+        return self.predict(self.reader.state(before), k, prefix)
 
-    def _likeliest(self, values: Floats, count: int) -> list[tuple[float, int]]:
+    def _likeliest(self, state: State, count: int) -> list[tuple[float, int]]:
         """Return the log-probabilities and ids of the likeliest tokens that begin a word."""
-        roles, asked = self._parts.roles, count + self._spare
+        roles, asked = self.parts.roles, count + self._spare
         while True:
-            log_probs, ids = self._scorer.engine.top(values, min(asked, len(roles) - END))
+            log_probs, ids = self._scorer.top([state], min(asked, len(roles) - END))
             pairs = zip(log_probs[0].tolist(), ids[0].tolist(), strict=True)
             found = [pair for pair in pairs if Role.OTHER < roles[pair[1]] < Role.ENDING]
             if len(found) >= count or asked >= len(roles):
                 return found[:count]
             asked *= 3
 
-    def _fitting(self, values: Floats, typed: str, count: int) -> list[tuple[float, int]]:
+    def _fitting(self, state: State, typed: str, count: int) -> list[tuple[float, int]]:
         """`_likeliest`, among the tokens that agree with what is typed."""
-        index = self._parts.firsts
-        if self._parts.in_pieces or (has_han(typed) and len(self._parts.characters.ids)):
+        index = self.parts.firsts
+        if self.parts.in_pieces or (has_han(typed) and len(self.parts.characters.ids)):
             ids = index.fitting(typed)
         else:
             ids = index.beginning(typed)
@@ -97,15 +95,15 @@ class Predictor:
         if not len(ids):
             return []
         if len(ids) <= FEW_TOKENS:
-            log_probs = self._scorer.engine.score(values, np.zeros(len(ids), np.int64), ids)
+            log_probs = self._scorer.score([state], np.zeros(len(ids), np.int64), ids)
         else:
-            log_probs = self._scorer.engine.log_probs(values)[0].take(ids)
+            log_probs = self._scorer.log_probs([state])[0].take(ids)
         best = likeliest(log_probs[None], min(count, len(ids)))[0]
         return list(zip(log_probs[best].tolist(), ids[best].tolist(), strict=True))
 
     def _write(self, words: list[Path], prefix: str, is_first: bool) -> list[Candidate]:
         """Spell the words, and add up those that come out the same."""
-        parts = self._parts
+        parts = self.parts
         found: dict[str, float] = {}
         for log_prob, tokens, _, _ in words:
             text = parts.spell(tokens)

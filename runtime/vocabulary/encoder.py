@@ -1,21 +1,23 @@
 """Callers' text and ids, checked and turned into the tokens that a scorer takes."""
 
 from collections.abc import Sequence
-from itertools import chain, repeat
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ..arguments import bad_index, indices, listed
 from ..errors import InputError
-from ..scorer import Token
 from ..text.characters import MARKER
 from ..text.tokenizer import Tokenizer
-from .ids import END, UNKNOWN, UNKNOWN_TOKEN, Vocabulary
+from .ids import END, UNKNOWN, UNKNOWN_TOKEN, Ids, Token, Tokens, Vocabulary, token_array
 from .sequences import Sequences
 
 # The words of so many texts stay in the processor's cache until they are looked up.
 TEXTS_AT_ONCE = 64
+# Tokens as a caller gives them, each as text or as an id.
+TokenList = Sequence[str | int] | NDArray[Any]
 
 
 class Encoder:
@@ -61,11 +63,11 @@ class Encoder:
         places = (ids == UNKNOWN).nonzero()[0]
         charges = list(map(self.vocabulary.unknown_log_prob, unknown))
         rows = counts.cumsum().searchsorted(places, "right")
-        if unseen := [word for word in dict.fromkeys(unknown) if self._is_spelled(word)]:
-            numbers = {word: id_ for id_, word in enumerate(unseen, self._size)}
-            ids[places] = list(map(numbers.get, unknown, repeat(UNKNOWN)))
+        if self._spells:
+            ids = ids.astype(object)
+            ids[places] = token_array([w if self._is_spelled(w) else UNKNOWN for w in unknown])
         totals = np.bincount(rows, charges, len(texts)).astype(np.float64, copy=False)
-        return Sequences(ids, counts, unseen), totals
+        return Sequences(ids, counts), totals
 
     def encode_context(self, context: str) -> list[Token]:
         """Return the tokens of a context. A newline ends a sentence, if one has begun."""
@@ -83,7 +85,7 @@ class Encoder:
         if not isinstance(token, str):
             if isinstance(token, (int, np.integer)) and 0 <= token < self._size:
                 return int(token), 0.0
-            raise self._bad_id(token)
+            raise bad_index(token, self._size, "Token id")
         if (known := self.vocabulary.text_id(token)) != UNKNOWN:
             return known, 0.0
         words = self.tokenizer.tokenize(token)
@@ -98,29 +100,37 @@ class Encoder:
         tokens, charge = self.encode(words)
         return tokens[0] if tokens else None, charge
 
-    def encode_each(
-        self, tokens: Sequence[str | int] | NDArray[np.integer]
-    ) -> tuple[list[Token | None], NDArray[np.float64]]:
-        """`encode_one` for many tokens."""
-        given: list[Any] = tokens.tolist() if isinstance(tokens, np.ndarray) else list(tokens)
+    def encode_each(self, tokens: TokenList) -> tuple[Tokens, NDArray[np.float64], Ids | None]:
+        """`encode_one` for many: return new tokens, the charges of all, and which have a token.
+
+        The last is None unless normalisation drops some, whose tokens are then left out.
+        """
+        if isinstance(tokens, np.ndarray) and tokens.dtype.kind in "iu" and tokens.ndim == 1:
+            return self.check_ids(tokens), np.zeros(len(tokens)), None
+        given: list[Any] = listed(tokens, "tokens")
         kinds, charges = set(map(type, given)), np.zeros(len(given))
-        if kinds == {int} and min(given) >= 0 and max(given) < self._size:
-            return given, charges
-        own: list[Token | None] = [UNKNOWN] * len(given)
-        if kinds == {str}:
-            own[:] = self.vocabulary.encode(given)
+        if kinds == {int}:
+            return self.check_ids(given), charges, None
+        own: list[Any] = self.vocabulary.encode(given) if kinds == {str} else [UNKNOWN] * len(given)
+        if UNKNOWN not in own:
+            return np.array(own, np.int64), charges, None
         for row in [row for row, token in enumerate(own) if token == UNKNOWN]:
             own[row], charges[row] = self.encode_one(given[row])
-        return own, charges
+        if None not in own:
+            return token_array(own), charges, None
+        rows = np.flatnonzero([token is not None for token in own])
+        return token_array([own[row] for row in rows]), charges, rows
 
-    def check_ids(self, ids: ArrayLike) -> NDArray[np.int64]:
-        """Return `ids` as an array, if they are all ids of this model."""
-        array = np.asarray(ids)
-        if array.size and array.dtype.kind not in "iu":
-            raise self._bad_id(array.ravel().tolist()[0])
-        if array.size and not 0 <= array.min() <= array.max() < self._size:
-            raise self._bad_id(array[(array < 0) | (array >= self._size)].item(0))
-        return array.astype(np.int64, copy=False)
+    def check_ids(self, ids: ArrayLike) -> Ids:
+        """Return `ids` as a new array, if they are all ids of this model."""
+        return indices(ids, self._size, "Token id")
+
+    def check_candidates(self, candidates: ArrayLike, rows: int) -> Ids:
+        """Return the ids [K] or [B, K] that so many rows are asked about."""
+        ids = self.check_ids(candidates)
+        if ids.ndim not in (1, 2) or (ids.ndim == 2 and len(ids) != rows):
+            raise InputError(f"candidates must be [K] or [{rows}, K], not {list(ids.shape)}.")
+        return ids
 
     @staticmethod
     def is_unknown(token: Token) -> bool:
@@ -129,8 +139,3 @@ class Encoder:
 
     def _is_spelled(self, unknown_word: str) -> bool:
         return self._spells and unknown_word != UNKNOWN_TOKEN
-
-    def _bad_id(self, value: object) -> InputError:
-        return InputError(
-            f"Token id {value!r:.60} is not a whole number from 0 to {self._size - 1}."
-        )

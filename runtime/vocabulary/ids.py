@@ -5,6 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import repeat
 from typing import Any, Self, overload
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ..errors import InputError
 from ..lazy import lazy
 from .prefixes import PrefixIndex
@@ -14,9 +17,38 @@ PAD, UNKNOWN, START, END, FIRST_WORD = range(5)
 CONTROL_TOKENS = ("<pad>", "<unk>", "<s>", "</s>")
 UNKNOWN_TOKEN = CONTROL_TOKENS[UNKNOWN]
 
+Ids = NDArray[np.int64]
+# What the network is fed: an id, or the text of a word outside the vocabulary, which only a
+# character-aware model reads. Such a word is scored as `<unk>`.
+Token = int | str
+# An array of tokens. It has the type int64, or else object if it holds a text.
+Tokens = NDArray[Any]
+
 _CODE_POINTS = 0x110000
 # Nearly every spelling is one of these, so a token's spelling costs one character to store.
 _CASES: dict[str, Callable[[str], str]] = {"=": str, "U": str.upper, "C": str.capitalize}
+
+
+def token_array(tokens: Sequence[Token]) -> Tokens:
+    """Return a list of tokens as an array."""
+    return np.array(tokens, object if str in map(type, tokens) else np.int64)
+
+
+def ids_of(tokens: Tokens) -> Ids:
+    """Return the id by which each token is scored."""
+    if not tokens.dtype.hasobject:
+        return tokens
+    ids = [UNKNOWN if isinstance(token, str) else token for token in tokens.tolist()]
+    return np.array(ids, np.int64)
+
+
+def spelled(tokens: Tokens) -> tuple[list[int], list[str], list[int]]:
+    """Return the places of the texts among `tokens`, each text once, and which is at each place."""
+    given = tokens.tolist() if tokens.dtype.hasobject else []
+    places = [place for place, token in enumerate(given) if isinstance(token, str)]
+    words: dict[str, int] = {}
+    numbers = [words.setdefault(given[place], len(words)) for place in places]
+    return places, list(words), numbers
 
 
 class _TextIds(dict[str, int]):

@@ -58,13 +58,14 @@ def errors(network, file, corpus, rows, steps):
     features, _ = network.features(ids, network.zero_state(rows))
     expected = network.softmax.log_probs(features.flatten(0, 1)).view(steps, rows, -1).numpy()
     session = onnxruntime.InferenceSession(file.data, session_options())
-    engine = CpuEngine(file)
-    whole = parts = file.start_state().repeat(rows, 0)
+    pool, (before, after) = CpuEngine(file).pool(2 * rows), np.arange(2 * rows).reshape(2, rows)
+    pool.write(before, whole := file.start_state().repeat(rows, 0))
     found = []
     for tokens in ids:
         log_probs, whole = session.run(None, {"token": tokens, "state": whole})
-        parts = engine.advance(parts, tokens)
-        found.append([log_probs, engine.log_probs(parts)])
+        pool.advance(before, tokens, after)
+        found.append([log_probs, pool.log_probs(after)])
+        before, after = after, before
     return np.abs(np.array(found) - expected[:, None])
 
 
@@ -150,7 +151,10 @@ def check_ways_agree(file, corpus):
     before, after = np.concatenate(states[:-1]), np.concatenate(states[1:])
     # A difference in the last bit could change how a quantised value rounds.
     close = partial(pytest.approx, rel=0, abs=1e-5 * (file.header.precision == "fp32"))
-    assert engine.advance(before, tokens) == close(after)
+    pool, rows = engine.pool(120), np.arange(60)
+    pool.write(rows + 60, before)
+    pool.advance(rows + 60, tokens, rows)
+    assert pool.read(rows) == close(after)
     scores, last = engine.walk(states[0], tokens.tolist(), tokens)
     assert last == close(after[-1:])
-    assert scores == pytest.approx(engine.score(after, np.arange(60), tokens), abs=1e-5)
+    assert scores == pytest.approx(pool.score(rows, rows, tokens), abs=1e-5)

@@ -53,7 +53,7 @@ def test_samples_follow_the_distribution(lm, temperature, top_k, top_p):
 def test_skipping_bands_finds_the_true_top(lm, context, count):
     state = lm.start(context)
     log_probs = lm.log_probs(state)
-    found, ids = lm.scorer.engine.top(lm.scorer.values([state]), count)
+    found, ids = lm.scorer.top([state], count)
     assert found[0].tolist() == log_probs[ids[0]].tolist() == sorted(log_probs[END:])[::-1][:count]
 
 

@@ -95,15 +95,19 @@ def test_chinese_gets_words_and_phrases(workshop, kind):
     assert texts(lm.predict(lm.start("我们"), 1, prefix="喜"))[0].startswith("喜欢")
 
 
-def test_typing_on_and_backspacing_reuse_states(workshop, monkeypatch):
+def test_typing_on_and_backspacing_reuse_states(workshop):
     lm, fed = workshop.model(), []
+    sessions = lm.scorer.engine.sessions
+    for name in "step", "core", "walk":  # every way into the recurrent layers
+        run = sessions[name]
+        sessions[name] = lambda feed, run=run: fed.append(len(feed["embedded"])) or run(feed)
     text = "The cat sat on the mat, and then left " * 5
     lm.complete(text)
-    step = lm.scorer.engine.step
-    monkeypatch.setattr(lm.scorer.engine, "step", lambda *a: fed.append(a[1]) or step(*a))
+    assert sum(fed) >= 50
+    fed.clear()
     for typed in text + "to", text + "today ", text + "today at ", text + "today", text[:-6]:
         lm.complete(typed)
-    assert fed == []
+    assert sum(fed) == 2  # "today" and "at"
 
 
 @given(

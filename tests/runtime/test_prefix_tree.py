@@ -5,38 +5,30 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lmtool.runtime.prefix_tree import PrefixTree
+from lmtool.runtime.vocabulary.ids import UNKNOWN
+from lmtool.runtime.vocabulary.sequences import Sequences
 
-SEQUENCES = st.lists(st.lists(st.integers(0, 2), min_size=2, max_size=6), min_size=1, max_size=12)
+TOKENS = st.lists(st.sampled_from([0, UNKNOWN, 300, "zebra", "yak"]), min_size=1, max_size=5)
 
 
 @settings(max_examples=200)
-@given(SEQUENCES)
-def test_each_distinct_prefix_is_one_edge_and_sums_come_back_in_order(sequences):
-    tree = PrefixTree(sequences)
-    prefixes, level = [], None
-    for first, end in pairwise(tree.levels):
-        pairs = zip(tree.sources[first:end], tree.inputs[first:end], strict=True)
-        level = [(*(level[source] if level else ()), token) for source, token in pairs]
-        prefixes += level
-    edges = [(*prefixes[node], t) for node, t in zip(tree.nodes, tree.targets, strict=True)]
-    wanted = [[tuple(s[:length]) for length in range(2, len(s) + 1)] for s in sequences]
-    assert sorted(edges) == sorted({prefix for path in wanted for prefix in path})
-    assert np.array_equal(tree.nodes, np.arange(len(prefixes)).repeat(np.diff(tree.edges)))
-
-    scores = dict(zip(edges, np.random.default_rng(0).random(len(edges)), strict=True))
-    totals = tree.totals(np.array(list(scores.values())))
-    assert np.allclose(totals, [sum(map(scores.get, path)) for path in wanted])
-
-
-@given(SEQUENCES, st.integers(1, 4))
-def test_paths_hold_each_node_of_their_depths_after_its_parent(sequences, steps):
-    tree = PrefixTree(sequences)
-    levels, size = tree.levels, tree.levels[-1]
-    for depth in range(len(levels) - 1):
-        paths = tree.paths(depth, steps)
-        end = levels[min(depth + steps, len(levels) - 1)]
-        assert set(paths.ravel()) - {size} == set(range(levels[depth], end))
-        assert (paths[1:] != paths[:-1]).any(1).all()
-        for path in paths:
-            for own, (parent, node) in enumerate(pairwise(path), depth):
-                assert node == size or parent == levels[own] + tree.sources[node]
+@given(st.lists(st.tuples(st.integers(0, 1), TOKENS), min_size=1, max_size=12))
+def test_each_distinct_prefix_is_one_edge_and_each_token_finds_its_own(branches):
+    given_roots, sequences = zip(*branches, strict=True)
+    roots = np.unique(given_roots, return_inverse=True)[1]
+    tree = PrefixTree(roots, Sequences.of(sequences))
+    nodes = [(root,) for root in range(tree.levels[1])]
+    for depth, (first, end) in enumerate(pairwise(tree.levels[1:]), 2):
+        nodes += [(*nodes[tree.parents[n]], tree.inputs[n]) for n in range(first, end)]
+        assert {len(node) for node in nodes[first:]} == {depth}
+    wanted = [
+        (root, *tokens[: length + 1])
+        for root, tokens in zip(roots, sequences, strict=True)
+        for length in range(len(tokens))
+    ]
+    assert len(tree.targets) == len(set(wanted))
+    assert len(nodes) == len({prefix[:-1] for prefix in wanted})
+    assert np.array_equal(tree.nodes, np.arange(len(nodes)).repeat(np.diff(tree.edges)))
+    for prefix, edge in zip(wanted, tree.token_edges, strict=True):
+        assert nodes[tree.nodes[edge]] == prefix[:-1]
+        assert tree.targets[edge] == (UNKNOWN if isinstance(prefix[-1], str) else prefix[-1])

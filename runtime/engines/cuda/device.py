@@ -1,6 +1,8 @@
 """The memory and sessions that graphs run on. This is the CPU's version; `Gpu` is CUDA's."""
 
-from collections.abc import Sequence
+import ctypes
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,14 +20,6 @@ class Buffer:
     address: int
     rows: int
     owner: object
-
-
-def run_options(capture: int) -> Any:
-    """Return quiet options that name the capture to make or to replay."""
-    options = onnxruntime.RunOptions()
-    options.log_severity_level = 4
-    options.add_run_config_entry("gpu_graph_id", str(capture))
-    return options
 
 
 class Device:
@@ -49,9 +43,21 @@ class Device:
         """Load a graph. Unless it must be `exact`, its products may round their operands."""
         return self._open(model, session_options(), "CPUExecutionProvider")
 
-    def run(self, session: Any, binding: Any, options: Any) -> None:
-        """Run a session, and wait until its outputs are written."""
-        session.run_with_iobinding(binding, options)
+    def launcher(self, session: Any, binding: Any) -> Callable[[], None]:
+        """Return the function that queues a run of a session on fixed buffers."""
+        return lambda: session.run_with_iobinding(binding)
+
+    def send(self, array: NDArray[Any], buffer: Buffer) -> None:
+        """Queue a copy of what a contiguous array holds now."""
+        ctypes.memmove(buffer.address, array.ctypes.data, array.nbytes)
+
+    def wait(self) -> None:
+        """Return once all that was queued is done."""
+
+    @contextmanager
+    def capturing(self) -> Iterator[None]:
+        """Within this, the caller vouches that it is a safe time to capture."""
+        yield
 
     def _open(self, model: onnx.ModelProto, options: Any, provider: object) -> Any:
         # The optimiser would fuse MatMul and Add into Gemm. On CUDA that keeps a vector of ones,

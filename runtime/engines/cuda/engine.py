@@ -1,34 +1,26 @@
-"""The CUDA engine: cuts each call into batches, and keeps states on the device within it."""
+"""The CUDA engine: single steps, and the device memory from which pools are cut."""
 
 import threading
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
-from itertools import cycle
-from typing import Literal
+from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
 from ...files.model_file import ModelFile
-from ...prefix_tree import PrefixTree
 from ...sampling import Sampling
-from ...vocabulary.alphabet import Alphabet
-from ...vocabulary.ids import END, UNKNOWN
-from ...vocabulary.sequences import number_unseen
-from ..interface import Floats, Ids, apart, walk_by_trace
-from .batches import NARROW, batches, picks, steps_for, tree_steps
+from ...vocabulary.ids import END, Token, token_array
+from ..interface import Floats, Ids, walk_in_pool
 from .device import Buffer, Device
-from .programs import ALL_BANDS, Plan
-from .replays import Inputs, Replays, power_of_four
+from .pool import STEP_BUCKETS, CudaPool, Region
+from .programs import Plan
+from .replays import MOST_ROWS, ROW_BUCKETS, SPELLING_ROWS, Replays, pick_buckets
 
-# The most bytes in a tree's pool of states.
-POOL_BYTES = 1 << 30
-# Every pool has its own captures, so small trees share one.
-SMALLEST_TREE_POOL = 4096
-# While streams rank up to so many values a step, a replay draws several tokens. Those past a
-# stream's end are wasted.
-FEW_RANKED, DRAWS_AT_ONCE = 1 << 22, 4
-BEAM_STEP = Plan(feeds=1, keeps="host", picks=(ALL_BANDS,))
+# A graph is captured with the addresses that it uses. So pools are cut from one *arena* of this
+# size, and share their graphs. Only what does not fit there gets another.
+ARENA_BYTES, MOST_ARENA_SLOTS = 512 << 20, 1 << 17
+# What `warm_up` prepares for: `top` of up to 64, and generation with the default settings.
+WARM_COUNTS, WARM_SAMPLING = (1, 4, 8, 16, 40, 64), Sampling(0.8, 40, 0.95)
 
 
 class CudaEngine:
@@ -36,16 +28,12 @@ class CudaEngine:
 
     def __init__(self, file: ModelFile, device: Device) -> None:
         self.device = device.name
+        self._edges = file.header.bands
+        self.size, self.spells = self._edges[-1], file.header.alphabet is not None
+        self.start = file.start_state(), file.header.start_token
         self._replays = Replays(file, device)
-        self._lock = threading.Lock()
-        characters = file.header.alphabet
-        self._alphabet = None if characters is None else Alphabet(characters)
-        self._edges = edges = file.header.bands
-        self._size = edges[-1]
+        self._lock = threading.RLock()
         self._features = slice(*file.header.features)
-        network = self._replays.network
-        self._columns = network.columns
-        self._widths = {ALL_BANDS: sum(network.widths), **dict(enumerate(network.widths))}
         self._steps = {
             (feeds, band): Plan(
                 "host" if feeds else "features",
@@ -55,16 +43,18 @@ class CudaEngine:
                 single=True,
             )
             for feeds in (0, 1)
-            for band in range(len(network.widths))
+            for band in range(len(self._edges) - 1)
         }
-        start = file.start_state()
-        slots = POOL_BYTES // (start.size * np.dtype(network.dtype).itemsize)
-        # A token takes a slot, and may bring a root of its own.
-        self.tree_tokens = power_of_four(slots + 1) // 8 - 1
+        row_bytes = self.start[0].size * np.dtype(self._replays.network.dtype).itemsize
+        self._arena_slots = min(_power_of_two(ARENA_BYTES // row_bytes + 1) // 2, MOST_ARENA_SLOTS)
+        # A tree's pool has two halves, and leaves as much of the arena to others.
+        self.tree_tokens, self.tree_slots = 1 << 19, self._arena_slots // 4
+        self._unused = Region(Buffer(0, 0, None), 0, 0)  # the rest of the latest arena
+        self._idle: defaultdict[int, list[Region]] = defaultdict(list)  # by size
         # A device that cannot run the model should say so now, while "auto" can still choose.
-        self.step(start, file.header.start_token, END)
+        self.step(*self.start, END)
 
-    def step(self, state: Floats, token: int | str | None, target: int) -> tuple[float, Floats]:
+    def step(self, state: Floats, token: Token | None, target: int) -> tuple[float, Floats]:
         band = bisect_right(self._edges, target) - 1
         with self._lock:
             replay = self._replays.get(self._steps[token is not None, band], 1)
@@ -72,8 +62,9 @@ class CudaEngine:
             if token is None:
                 arrays["features"][:] = state[:, self._features]
             else:
-                arrays["states"][:] = state
-                arrays["tokens"][0] = self._row(token) if isinstance(token, str) else token
+                if isinstance(token, str):
+                    token = self._replays.table_rows(token_array([token])).item()
+                arrays["states"][:], arrays["tokens"][0] = state, token
             arrays["places.0"][0] = self._edges[1] + band - 1 if band else target
             if band:
                 arrays["places.1"][0] = target - self._edges[band]
@@ -81,196 +72,59 @@ class CudaEngine:
             log_prob = arrays["picked.0"].item() + (arrays["picked.1"].item() if band else 0.0)
             return log_prob, state if token is None else arrays["after"].copy()
 
-    def trace(self, state: Floats, tokens: Sequence[int | str]) -> Floats:
-        states = np.empty((len(tokens), state.size), np.float32)
-        unseen: dict[str, int] = {}
-        ids, first = np.array(number_unseen(tokens, self._size, unseen)), 0
+    def walk(self, state: Floats, tokens: Sequence[Token], targets: Ids) -> tuple[Floats, Floats]:
+        return walk_in_pool(self, state, token_array(tokens), targets)
+
+    def pool(self, slots: int) -> CudaPool:
+        size = _power_of_two(max(slots, 256))
         with self._lock:
-            while first < len(ids):
-                steps = steps_for(len(ids) - first)
-                replay = self._replays.get(Plan(feeds=steps, keeps="host", single=True), 1)
-                fed = ids.take(np.arange(first, first + steps), mode="clip")
-                replay.arrays["states"][:] = states[first - 1] if first else state
-                replay.arrays["tokens"][0] = self._spell(fed, list(unseen))
-                replay.run()
-                _take(states[first : first + steps], replay.arrays["after"].reshape(steps, -1))
-                first += steps
-        return states
+            idle = self._idle[size]
+            region = idle.pop() if idle else self._cut(size)
+        return CudaPool(self._replays, self._lock, region, idle.append)
 
-    def walk(
-        self, state: Floats, tokens: Sequence[int | str], targets: Ids
-    ) -> tuple[Floats, Floats]:
-        return walk_by_trace(self, state, tokens, targets)
+    def log_probs(self, states: Floats) -> Floats:  # TEMPORARY
+        pool, slots = self.pool(len(states)), np.arange(len(states))
+        pool.write(slots, states)
+        return pool.log_probs(slots)
 
-    def advance(self, states: Floats, tokens: Ids, unseen: Sequence[str] = ()) -> Floats:
-        after, plan = np.empty_like(states), Plan(feeds=1, keeps="host")
-        with self._lock:
-            for rows in batches(0, len(states)):
-                inputs: Inputs = {
-                    "states": states[rows],
-                    "tokens": self._spell(tokens[rows, None], unseen),
-                }
-                _take(after[rows], self._replays.run(plan, inputs)["after"])
-        return after
+    def warm_up(self) -> None:
+        """Make a call of every kind and size, so that each is captured."""
+        pool = self.pool(2 * MOST_ROWS)
+        with self._lock, self._replays.device.capturing():
+            for first in self._edges[:-1]:
+                for token in None, END:
+                    self.step(self.start[0], token, first)
+            for rows in ROW_BUCKETS:
+                self._warm_up_bucket(pool, rows)
 
-    def step_batch(
-        self, states: list[Floats], tokens: Ids, rows: Ids, targets: Ids, unseen: Sequence[str] = ()
-    ) -> tuple[Floats, list[Floats]]:
-        scores, after = np.empty(len(rows), np.float32), list(states)
-        columns, width = self._columns[targets], self._widths[ALL_BANDS]
-        with self._lock:
-            for own, asked, places in picks(rows, columns, width):
-                batch = slice(own[0], own[-1] + 1)
-                fed = self._spell(tokens[batch, None], unseen)
-                inputs: Inputs = {"states": states[batch], "tokens": fed, "places.0": places}
-                found = self._replays.run(BEAM_STEP, inputs)
-                scores[asked] = found["picked.0"][: len(asked)]
-                after[batch] = apart(found["after"][: len(own)])
-        return scores, after
+    def _warm_up_bucket(self, pool: CudaPool, rows: int) -> None:
+        sources, slots = np.arange(2 * rows).reshape(2, rows)
+        tokens = np.full(rows, END)
+        pool.write(sources, self.start[0].repeat(rows, 0))
+        pool.read(sources)
+        if self.spells and rows <= SPELLING_ROWS:
+            self._replays.table_rows(token_array(list(map(str, range(rows)))))
+        for depth in STEP_BUCKETS if rows * STEP_BUCKETS[-1] <= MOST_ROWS else [1]:
+            chain, levels = np.arange(rows * (depth + 1)), range(0, rows * depth + 1, rows)
+            pool.advance(chain[:-rows], tokens.repeat(depth), chain[rows:], levels)
+        pool.warm_up_questions(sources, tokens, slots, pick_buckets(rows), WARM_COUNTS)
+        for draws in {1, pool.draws_at_once(rows, WARM_SAMPLING)}:
+            pool.draw(sources, tokens, slots, WARM_SAMPLING, np.zeros((draws, rows)))
 
-    def score(self, states: Floats, rows: Ids, targets: Ids) -> Floats:
-        with self._lock:
-            return self._score(states, len(states), rows, targets)
-
-    def log_probs(self, states: Floats) -> Floats:
-        log_probs = np.empty((len(states), self._size), np.float32)
-        plan = Plan("features", answer="whole")
-        with self._lock:
-            for rows in batches(0, len(states), self._size):
-                found = self._replays.run(plan, {"features": states[rows, self._features]})
-                _take(log_probs[rows], found["log_probs"])
-        return log_probs
-
-    def top(self, states: Floats, count: int) -> tuple[Floats, Ids]:
-        scores = np.empty((len(states), count), np.float32)
-        ids = np.empty(scores.shape, np.int64)
-        plan = Plan("features", answer="top", best=self._best(count))
-        with self._lock:
-            for rows in batches(0, len(states), self._ranking_width(plan)):
-                found = self._replays.run(plan, {"features": states[rows, self._features]})
-                _take(scores[rows], found["scores"][:, :count])
-                _take(ids[rows], found["ids"][:, :count])
-        return scores, ids
-
-    def score_tree(
-        self, states: Floats, tokens: Ids, tree: PrefixTree, unseen: Sequence[str] = ()
-    ) -> Floats:
-        """Each node's state goes to the slot of its number. The softmax follows, in bulk."""
-        size, roots = tree.levels[-1], tree.levels[1]
-        inputs = np.concatenate([tokens[tree.inputs[:roots]], tree.inputs[roots:]])
-        # After the nodes come a slot that padding writes to, and then the given states.
-        firsts = np.array([size + 1, *tree.levels])
-        with (
-            self._lock,
-            self._replays.pool(max(size + 1 + len(states), SMALLEST_TREE_POOL)) as pool,
-        ):
-            for rows in batches(0, len(states)):
-                slots = firsts[0] + np.arange(rows.start, rows.stop)[:, None]
-                self._replays.run(
-                    Plan(keeps="pool"), {"states": states[rows], "slots": slots}, pool
-                )
-            for depth, nodes in tree_steps(tree):
-                given: Inputs = {
-                    "sources": firsts[depth] + tree.sources[nodes[:, 0]],
-                    "tokens": self._spell(inputs.take(nodes, mode="clip"), unseen),
-                    "slots": nodes,
-                }
-                self._replays.run(Plan("pool", feeds=nodes.shape[1], keeps="pool"), given, pool)
-            targets = np.where(tree.targets < self._size, tree.targets, UNKNOWN)
-            return self._score(pool, size, tree.nodes, targets)
-
-    def sample(
-        self, state: Floats, count: int, sampling: Sampling, random: np.random.Generator
-    ) -> Iterator[Ids]:
-        """The prompt is in slot 0, and each stream moves between two slots of its own."""
-        kept = sampling.kept(self._size)
-        answer: Literal["choice", "nucleus"] = "choice" if sampling.top_p == 1 else "nucleus"
-        plan = Plan("pool", answer=answer, best=self._best(kept))
-        width = self._ranking_width(plan)
-        settings: Inputs = {
-            "sharpness": np.array([1 / max(sampling.temperature, 1e-30)]),
-            "top_p": np.array([sampling.top_p]),
-            "last": np.array([kept - 1]),
-        }
-        live, tokens, sources = np.arange(count), np.full(count, END), np.zeros(count, np.int64)
-        # The pool is this call's alone, as other calls may come between its steps.
-        with ExitStack() as stack:
-            with self._lock:
-                pool = stack.enter_context(self._replays.pool(2 * count + 1))
-                prompt: Inputs = {"states": state, "slots": sources[:1, None]}
-                self._replays.run(Plan(keeps="pool"), prompt, pool)
-            for slots in cycle(1 + np.arange(2 * count).reshape(2, count)):
-                noise = random.random((plan.feeds or 1, count)).T
-                chosen = np.full(noise.shape, END, np.int64)
-                with self._lock:
-                    for batch in batches(0, len(live), width):
-                        rows = live[batch]
-                        inputs: Inputs = {
-                            "sources": sources[rows],
-                            "tokens": tokens[rows, None],
-                            "slots": slots[rows, None],
-                            "noise": noise[rows],
-                            **settings,
-                        }
-                        chosen[rows] = self._replays.run(plan, inputs, pool)["ids"][: len(rows)]
-                ended = np.logical_or.accumulate(chosen.T == END)
-                tokens, live = chosen[:, -1], (~ended[-1]).nonzero()[0]
-                steps = len(ended) if len(live) else ended.argmax(0).max() + 1
-                yield from np.where(ended, END, chosen.T)[:steps]
-                if not len(live):
-                    return
-                if plan.feeds:
-                    sources = slots
-                draws = DRAWS_AT_ONCE if len(live) * width <= FEW_RANKED else 1
-                plan = plan._replace(feeds=draws, keeps="pool")
-
-    def _row(self, word: str) -> int:
-        return int(self._spell(np.array([self._size]), [word])[0])
-
-    def _spell(self, tokens: Ids, unseen: Sequence[str]) -> Ids:
-        """Return the table rows of one batch's tokens, writing those of its unseen words."""
-        if self._alphabet is None or not (outside := tokens >= self._size).any():
-            return tokens
-        words, places = np.unique(tokens[outside] - self._size, return_inverse=True)
-        self._replays.spell(self._alphabet.spell([unseen[word] for word in words]), self._size)
-        rows = tokens.copy()
-        rows[outside] = self._size + places
-        return rows
-
-    def _score(self, states: Floats | Buffer, size: int, rows: Ids, targets: Ids) -> Floats:
-        """`score`, for `size` states on the host or in a pool."""
-        # For so few, one replay of every band is cheaper than a replay for each band needed.
-        if size <= NARROW:
-            return self._pick(ALL_BANDS, states, rows, self._columns[targets])
-        bands = np.searchsorted(self._edges, targets, "right") - 1
-        scores = self._pick(0, states, rows, np.where(bands, self._edges[1] + bands - 1, targets))
-        for band, low in enumerate(self._edges[1:-1], 1):
-            if len(asked := np.flatnonzero(bands == band)):
-                scores[asked] += self._pick(band, states, rows[asked], targets[asked] - low)
-        return scores
-
-    def _pick(self, band: int, states: Floats | Buffer, rows: Ids, columns: Ids) -> Floats:
-        """Return a band's output at `rows` and `columns`, computing only the rows named."""
-        pool = states if isinstance(states, Buffer) else None
-        plan, width = Plan("pool" if pool else "features", picks=(band,)), self._widths[band]
-        picked = np.empty(len(rows), np.float32)
-        for own, asked, places in picks(rows, columns, width):
-            source: Inputs = {"sources": own}
-            if not isinstance(states, Buffer):
-                source = {"features": states[own, self._features]}
-            found = self._replays.run(plan, {**source, "places.0": places}, pool)
-            picked[asked] = found["picked.0"][: len(asked)]
-        return picked
-
-    def _best(self, count: int) -> int:
-        """Round up how many tokens to rank, as each number needs a graph of its own."""
-        rounded = -(-count // 8) * 8 if 4 < count < 64 else power_of_four(count)
-        return min(rounded, self._size - END)
-
-    def _ranking_width(self, plan: Plan) -> int:
-        # To rank thousands, CUDA sorts row by row, and a large batch would be too many kernels.
-        return self._size + 16 * plan.best
+    def _cut(self, size: int) -> Region:
+        """Return a new region. Slot 0 of an arena is left out, for padding to be written to."""
+        if self._unused.size < size:
+            slots = max(self._arena_slots, size)
+            dtype = self._replays.network.dtype
+            arena = self._replays.device.empty(slots + 1, self.start[0].size, dtype)
+            if size >= self._arena_slots and self._unused.size:
+                return Region(arena, 1, size)
+            self._unused = Region(arena, 1, slots)
+        arena, first, left = self._unused
+        self._unused = Region(arena, first + size, left - size)
+        return Region(arena, first, size)
 
 
-def _take(destination: Floats | Ids, padded: Floats | Ids) -> None:
-    destination[:] = padded[: len(destination)]
+def _power_of_two(size: int) -> int:
+    """Return the smallest that is at least `size`."""
+    return 1 << (size - 1).bit_length()

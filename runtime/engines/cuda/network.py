@@ -20,6 +20,8 @@ from .device import Device
 
 # Tensor cores are slow on rows whose length is not a multiple of this.
 ALIGNMENT = 8
+# Each band's logits are padded to a multiple of this, so that ranking can cut them evenly.
+LOGIT_ALIGNMENT = 32
 # A bias is the weights of some inputs that are always 1.
 ONES, ONES_WIDTH = "ones", ALIGNMENT
 # The logit of a column that is no token. Two of these still add up in float16.
@@ -27,6 +29,8 @@ NEVER = -1e4
 # Keeps the file's names apart from those that a `Graph` makes up.
 PREFIX = "file/"
 QUANTISING = "QuantizeLinear", "DequantizeLinear"
+# The operators that turn four-bit weights into eight-bit ones.
+UNPACKING = "Add", "Gather", "Mul", "Reshape", "Slice"
 # With more unequal parts, CUDA's Split copies from the host, which a capture cannot replay.
 MOST_SPLIT_PARTS = 4
 
@@ -41,6 +45,9 @@ class Network:
         widths: The columns of each band's output, padding included. The first band's are its
             tokens, then one for each later band.
         columns: [V] Where each token is, among all those columns side by side.
+        edges: The first id of each band, then V.
+        bands: [V] Each token's band.
+        heads: [V] The first band's column for each token, or else for the token's band.
     """
 
     def __init__(self, file: ModelFile) -> None:
@@ -69,11 +76,17 @@ class Network:
         self.columns = np.concatenate(
             [a + np.arange(n) for a, n in zip(firsts, sizes, strict=True)]
         )
+        self.edges = file.header.bands
+        self.bands = np.arange(len(sizes), dtype=np.uint8).repeat(sizes)
+        self.heads = np.minimum(np.arange(self.edges[-1]), self.bands + np.int64(sizes[0] - 1))
 
-    def include(self, graph: Graph, given: Mapping[str, str]) -> Values:
-        """Add the nodes to `graph`, whose own values stand in for the `given` ones."""
+    def include(self, graph: Graph, given: Mapping[str, str], ones: str = ONES) -> Values:
+        """Add the nodes to `graph`, whose own values stand in for the `given` ones.
+
+        `ones` [B, ONES_WIDTH] is what the biases are multiplied by.
+        """
         scope = f"{len(graph.nodes)}/"
-        names = {self._own(name): value for name, value in given.items()}
+        names = {self._own(name): value for name, value in given.items()} | {ONES: ones}
         nodes = [node for first, node in self._nodes.items() if first not in names]
         names |= {name: scope + name for node in nodes for name in node.output}
         graph.nodes += [renamed(node, lambda name: names.get(name, name)) for node in nodes]
@@ -111,6 +124,8 @@ class Network:
         elif kind == "Cast" and stored is not None:
             dtype = helper.tensor_dtype_to_np_dtype(helper.get_node_attr_value(node, "to"))
             self.constants[output] = stored.astype(dtype)
+        elif kind in UNPACKING and all(name in self.constants for name in inputs):
+            self.constants[output] = _fold(node, [self.constants[name] for name in inputs])
         elif kind in QUANTISING or (kind in ("Identity", "Sum") and len(inputs) == 1):
             self._aliases[output] = inputs[0]
         elif kind == "MatMulNBits":
@@ -182,7 +197,7 @@ class Network:
 
     def _pad_logits(self, name: str) -> None:
         weights = self.constants[name]
-        padding = np.zeros((len(weights), -weights.shape[1] % ALIGNMENT), np.float32)
+        padding = np.zeros((len(weights), -weights.shape[1] % LOGIT_ALIGNMENT), np.float32)
         padding[-1] = NEVER
         self.constants[name] = np.concatenate([weights, padding], 1)
         self.widths.append(self.constants[name].shape[1])
@@ -199,3 +214,14 @@ class Network:
         identity = np.eye(attributes["K"], dtype=np.float32)
         weights: Floats = session.run(None, {node.input[0]: identity})[0]
         return weights
+
+
+def _fold(node: onnx.NodeProto, inputs: list[NDArray[Any]]) -> NDArray[Any]:
+    """Return the output of a node whose inputs are all constants, and of the first one's type."""
+    graph = Graph()
+    graph.constants.update(zip(node.input, inputs, strict=True))
+    graph.nodes.append(node)
+    model = graph.model({}, {node.output[0]: (inputs[0].dtype.type, [])})
+    model.graph.output[0].type.tensor_type.ClearField("shape")
+    folded: NDArray[Any] = Device().session(model).run(None, {})[0]
+    return folded

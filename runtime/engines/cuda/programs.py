@@ -17,7 +17,7 @@ from ...vocabulary.alphabet import SPELLING_LENGTH
 from ...vocabulary.ids import UNKNOWN
 from .network import ONES, ONES_WIDTH, Network, Values
 from .ranking import Ranking
-from .wiring import PICKS, ROWS, TABLE, Wiring
+from .wiring import BAND_ROWS, PICKS, ROWS, TABLE, Wiring
 
 # Larger constants are inputs, so that all graphs share one copy on the device.
 INLINE_BYTES = 1024
@@ -36,6 +36,8 @@ class Plan(NamedTuple):
     keeps: Literal["host", "pool", None] = None  # each state -> after [B, D S], or slots [B, D]
     # For the nth band named, flat places.n [P] -> picked.n [P]. ALL_BANDS puts them side by side.
     picks: tuple[int, ...] = ()
+    # Whether each later band runs on only the rows [R] that its rows.n names, with R places.n.
+    sparse: bool = False
     # whole: -> log_probs [B, V]. top: -> scores, ids [B, best]. choice, nucleus: -> ids [B, D],
     # drawn from the best, without and with top-p. These two are given only the first token, feed
     # each choice on, and keep only the last state.
@@ -93,7 +95,10 @@ class Builder:
         if self._plan.source == "features":
             return self._include({"features": graph.vectors("features", end - first, fetch=True)})
         state = self._state()
-        self._keep(state, 1)
+        if self._plan.keeps == "host" and graph.dtype is np.float32:
+            self._keep(graph.copy(state), 1)
+        else:
+            self._keep(state, 1)
         return self._include({"features": graph.columns(state, first, end)})
 
     def _advance(self) -> Values:
@@ -108,29 +113,33 @@ class Builder:
 
     def _generate(self) -> None:
         plan, graph = self._plan, self._graph
-        steps, top_p = plan.feeds or 1, plan.answer == "nucleus"
+        steps, top_p = plan.feeds, plan.answer == "nucleus"
         choosers = self._ranking.choosers(plan.best, steps, top_p=top_p)
-        if plan.feeds:
-            state, (token,), chosen = {"state": self._state()}, self._tokens(1), []
-            for choose in choosers:
-                values = self._include(state | token)
-                state = self._network.carried(values)
-                chosen.append(choose(values))
-                ids = graph.op("Reshape", chosen[-1], graph.ints([-1]))
-                token = {"token": ids, "embedded": graph.op("Gather", TABLE, ids)}
-            self._keep(graph.join([*state.values()]), 1)
-        else:
-            chosen = [choosers[0](self._stay())]
+        state, (token,), chosen = {"state": self._state()}, self._tokens(1), []
+        for choose in choosers:
+            values = self._include(state | token)
+            state = self._network.carried(values)
+            chosen.append(choose(values))
+            ids = graph.op("Reshape", chosen[-1], graph.ints([-1]))
+            token = {"token": ids, "embedded": graph.op("Gather", TABLE, ids)}
+        self._keep(graph.join([*state.values()]), 1)
         graph.output(graph.join(chosen), "ids", np.int64, ROWS, steps)
 
     def _answer(self, values: Values) -> None:
         plan, graph, ranking = self._plan, self._graph, self._ranking
         op, columns = graph.op, self._network.columns
         for index, band in enumerate(plan.picks):
-            value = ranking.side_by_side(values) if band == ALL_BANDS else values(f"band.{band}")
-            places = graph.port(f"places.{index}", np.int32, PICKS)
+            own, size = values, PICKS
+            if plan.sparse and band:
+                size = f"{BAND_ROWS}.{band}"
+                rows = op("Add", graph.port(f"rows.{index}", np.int32, size), graph.zero())
+                features = op("Gather", values("features"), rows)
+                ones = graph.port(f"{ONES}.{band}", graph.dtype, size, ONES_WIDTH)
+                own = self._network.include(graph, {"features": features}, ones)
+            value = ranking.side_by_side(own) if band == ALL_BANDS else own(f"band.{band}")
+            places = graph.port(f"places.{index}", np.int32, size)
             picked = op("Gather", op("Reshape", value, graph.ints([-1])), places)
-            graph.output(picked, f"picked.{index}", graph.dtype, PICKS)
+            graph.output(picked, f"picked.{index}", graph.dtype, size)
         if plan.answer == "whole":
             order = graph.constant(columns, np.int32)
             whole = op("Gather", ranking.side_by_side(values), order, axis=1)

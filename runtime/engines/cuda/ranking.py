@@ -7,8 +7,14 @@ import numpy as np
 import onnx
 
 from ...vocabulary.ids import END
-from .network import NEVER, Network, Values
+from .network import LOGIT_ALIGNMENT, NEVER, Network, Values
 from .wiring import ROWS, Wiring
+
+
+def group_size(width: int, count: int) -> int:
+    """Return the size of group with which `Ranking.best` ranks the fewest of `width` values."""
+    sizes = (size for size in (1, 4, 8, 16, LOGIT_ALIGNMENT) if size * count < width or size == 1)
+    return min(sizes, key=lambda size: width if size == 1 else width // size + size * count)
 
 
 class Ranking:
@@ -31,10 +37,27 @@ class Ranking:
         graph, barred = self._graph, np.full(self._network.widths[0], NEVER)
         barred[END : self._first] = 0
         head = graph.op("Add", values("band.0"), graph.constant(barred, graph.dtype))
-        inputs = self.side_by_side(values, head), graph.ints([count])
+        op, joined, width = graph.op, self.side_by_side(values, head), sum(self._network.widths)
+        size = group_size(width, count)
+        if size == 1:
+            scores, columns = self._top(joined, count)
+            return graph.widened(scores), columns
+        # Ranking is far slower than a maximum. So cut the columns into groups, and rank first the
+        # groups by their maxima, and then the members of the best, among which the best must be.
+        groups = width // size
+        _, best = self._top(op("Max", *graph.split(joined, [groups] * size)), count)
+        offsets = graph.ints(np.arange(size) * groups)
+        members = op("Add", op("Reshape", best, graph.ints([-1, count, 1])), offsets)
+        members = op("Reshape", members, graph.ints([-1, count * size]))
+        scores, places = self._top(op("GatherElements", joined, members, axis=1), count)
+        return graph.widened(scores), op("GatherElements", members, places, axis=1)
+
+    def _top(self, value: str, count: int) -> tuple[str, str]:
+        graph = self._graph
         scores, columns = (f"best.{len(graph.nodes)}.{part}" for part in ("scores", "columns"))
+        inputs = value, graph.ints([count])
         graph.nodes.append(onnx.helper.make_node("TopK", inputs, [scores, columns]))
-        return graph.widened(scores), columns
+        return scores, columns
 
     def ids(self, columns: str) -> str:
         """Return the tokens that are at `columns`."""

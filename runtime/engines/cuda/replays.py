@@ -1,52 +1,54 @@
-"""Programs bound to fixed buffers, one capture for each size of batch."""
+"""Programs bound to fixed buffers: one *replay* for each plan and size of batch."""
 
-from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from itertools import count
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...files.model_file import ModelFile
-from ..parts import blocks
-from .device import Buffer, Device, run_options
+from ...vocabulary.alphabet import Alphabet
+from ...vocabulary.ids import Ids, Tokens, ids_of, spelled
+from ..interface import blocks
+from .device import Buffer, Device
 from .network import ONES, ONES_WIDTH, Network
 from .programs import Builder, Plan, Program
-from .wiring import PICKS, POOL, POOL_AFTER, ROWS, SLOTS, TABLE
+from .wiring import BAND_ROWS, PICKS, POOL, POOL_AFTER, ROWS, SLOTS, TABLE
 
-# Small batches cost the same whatever their size, so they need fewer buckets.
+# A batch is padded to one of these sizes. Small ones all cost the same, so they need fewer.
 ROW_BUCKETS = 1, 4, 16, 64, 128, 256, 512, 1024, 2048, 4096
-PICK_BUCKETS = 1, 256, 4096, 65536
-MOST_ROWS = ROW_BUCKETS[-1]
+MOST_ROWS, MOST_PICKS = ROW_BUCKETS[-1], 65536
+# The most values in a batch's widest array.
+BATCH_VALUES = 1 << 25
 # A spelling is a row for each of its characters, so fewer go at once.
 SPELLING_ROWS = 256
-ROW_INPUTS = {
-    "host": "states",
-    "features": "features",
-    "pool": "sources",
-    "spellings": "characters",
-}
 
 Arrays = Mapping[str, NDArray[Any]]
-# A list stands for the array that its items make, one below the other.
-Inputs = Mapping[str, NDArray[Any] | list[NDArray[Any]]]
 
 
-def bucket(size: int, buckets: tuple[int, ...]) -> int:
-    """Return the smallest bucket that holds `size`."""
-    return buckets[bisect_left(buckets, size)]
+def row_bucket(rows: int) -> int:
+    """Return the smallest bucket that holds so many rows."""
+    return ROW_BUCKETS[bisect_left(ROW_BUCKETS, rows)]
 
 
-def power_of_four(size: int) -> int:
-    """Return the smallest that is at least `size`."""
-    return 1 << 2 * (((size - 1).bit_length() + 1) // 2)
+def pick_buckets(rows: int) -> tuple[int, int]:
+    """Return for how many scores a bucket's replays have room: a few for each row, or many."""
+    return max(2 * rows, 256), MOST_PICKS if rows > 64 else MOST_PICKS // 8
+
+
+def most_rows(width: int) -> int:
+    """Return the largest bucket that values of `width` columns allow."""
+    return ROW_BUCKETS[max(bisect_right(ROW_BUCKETS, BATCH_VALUES // width) - 1, 0)]
 
 
 class Replay:
-    """One capture. `arrays` are its inputs and outputs, which the device uses in place."""
+    """One CUDA graph. `arrays` are its inputs and outputs, on the host.
+
+    The device uses those in place, and `run` waits for it. A `queued` replay has only inputs, all
+    int32. They are sent to the device, so that the host can go on, and refill them at once.
+    """
 
     def __init__(
         self,
@@ -55,110 +57,119 @@ class Replay:
         program: Program,
         sizes: Mapping[Any, int],
         resident: Mapping[str, Buffer],
-        number: int,
+        *,
+        queued: bool,
     ) -> None:
+        self._device, self._resident = device, resident
+        ports = {**program.inputs, **program.outputs}
+        shapes = {name: [sizes.get(size, size) for size in ports[name][1]] for name in ports}
+        addresses = {name: resident[name].address for name in ports if name in resident}
+        own = [name for name in ports if name not in resident]
         self.arrays: dict[str, NDArray[Any]] = {}
-        self._device, self._session, self._resident = device, session, resident
-        self._binding = binding = session.io_binding()
-        for bind, ports in (
-            (binding.bind_input, program.inputs),
-            (binding.bind_output, program.outputs),
-        ):
-            for name, (dtype, dimensions) in ports.items():
-                shape = [size if isinstance(size, int) else sizes[size] for size in dimensions]
-                if name in resident:
-                    address = resident[name].address
-                else:
-                    self.arrays[name] = device.shared(shape, dtype)
-                    address = self.arrays[name].ctypes.data
-                bind(name, device.kind, device.index, dtype, shape, address)
-        self._options = run_options(number)
+        self._sent: tuple[NDArray[np.int32], Buffer] | None = None
+        if queued:
+            # Each input begins at a multiple of 256 bytes, as CUDA's own allocations do.
+            firsts = np.cumsum([0, *(-(-math.prod(shapes[name]) // 64) * 64 for name in own)])
+            block = np.zeros(firsts[-1], np.int32)
+            self._sent = block, device.upload(block.copy())
+            for name, first in zip(own, firsts.tolist(), strict=False):
+                self.arrays[name] = block[first:][: math.prod(shapes[name])].reshape(shapes[name])
+                addresses[name] = self._sent[1].address + first * block.itemsize
+        else:
+            for name in own:
+                self.arrays[name] = device.shared(shapes[name], ports[name][0])
+                addresses[name] = self.arrays[name].ctypes.data
+        binding = session.io_binding()
+        for name, (dtype, _) in ports.items():
+            bind = binding.bind_input if name in program.inputs else binding.bind_output
+            bind(name, device.kind, device.index, dtype, shapes[name], addresses[name])
+        self._launch = device.launcher(session, binding)
+
+    def fill(self, name: str, values: NDArray[Any]) -> None:
+        """Set an input that has a row for each of the batch's, if the graph reads it."""
+        if (array := self.arrays.get(name)) is not None:
+            array[: len(values)] = values
+            if len(values) < len(array):
+                # Padding repeats the last row, so it reads and writes only what that row does.
+                array[len(values) :] = values[-1]
 
     def run(self) -> None:
-        """Run on whatever the inputs hold."""
-        self._device.run(self._session, self._binding, self._options)
+        """Run on whatever the inputs hold. The padded outputs last until the next run."""
+        if self._sent:
+            self._device.send(*self._sent)
+            self._launch()
+        else:
+            self._launch()
+            self._device.wait()
 
 
 class Replays:
     """A network on a device. Everything is made on first use. One thread at a time may call."""
 
     def __init__(self, file: ModelFile, device: Device) -> None:
-        self._header, self._device = file.header, device
+        self._header, self.device = file.header, device
         self.network = network = Network(file)
         self._sessions: dict[Plan, tuple[Program, Any]] = {}
         self._replays: dict[tuple[Plan, int, int, Buffer | None], Replay] = {}
-        self._numbers = count(1)
-        self._idle_pools: defaultdict[int, list[Buffer]] = defaultdict(list)
         self._resident = {ONES: device.upload(np.ones((MOST_ROWS, ONES_WIDTH), network.dtype))}
-        size = file.header.bands[-1]
+        self._size = size = file.header.bands[-1]
         self._widths = file.start_state().size, file.header.embedding
-        if file.header.alphabet is None:
+        characters = file.header.alphabet
+        self._alphabet = None if characters is None else Alphabet(characters)
+        if self._alphabet is None:
             table = network.tabulate("embedded", np.float32, size)
             self._resident[TABLE] = device.upload(network.cast(table))
         else:
-            # The rows past the vocabulary's hold the unseen words of one batch.
+            # The rows past the vocabulary's hold the spelled words of one batch.
             self._resident[TABLE] = device.empty(size + MOST_ROWS, self._widths[1], network.dtype)
-            self.spell(network.tabulate("characters", np.int32, size), 0)
+            self._spell(network.tabulate("characters", np.int32, size), 0)
 
-    def get(self, plan: Plan, rows: int, picks: int = 1, pool: Buffer | None = None) -> Replay:
-        """Return the replay of `plan` for exactly these sizes."""
+    def get(self, plan: Plan, rows: int, pool: Buffer | None = None, picks: int = 1) -> Replay:
+        """Return the replay of `plan` in the buckets that hold so many rows and scores."""
+        rows = row_bucket(rows)
+        if plan.picks and not plan.single:
+            few, many = pick_buckets(rows)
+            picks = few if picks <= few else many
         key = plan, rows, picks, pool
         if key not in self._replays:
-            program, session = self._session(plan)
-            for name in program.inputs.keys() & self.network.constants.keys():
-                if name not in self._resident:
-                    weights = self.network.cast(self.network.constants[name])
-                    self._resident[name] = self._device.upload(weights)
-            sizes = {ROWS: rows, PICKS: picks, TABLE: self._resident[TABLE].rows}
-            resident = self._resident
-            if pool is not None:
-                sizes[SLOTS], resident = pool.rows, resident | {POOL: pool, POOL_AFTER: pool}
-            number = next(self._numbers)
-            self._replays[key] = Replay(self._device, session, program, sizes, resident, number)
+            self._replays[key] = self._bind(plan, rows, picks, pool)
         return self._replays[key]
 
-    def run(self, plan: Plan, inputs: Inputs, pool: Buffer | None = None) -> Arrays:
-        """Run a batch in the bucket that fits. The padded outputs hold until the next run."""
-        rows = bucket(len(inputs[ROW_INPUTS[plan.source]]), ROW_BUCKETS)
-        picks = bucket(len(inputs.get("places.0", ())), PICK_BUCKETS)
-        replay = self.get(plan, rows, picks, pool)
-        for name, values in inputs.items():
-            if (array := replay.arrays.get(name)) is None:
-                continue
-            given = len(values)
-            if isinstance(values, list):
-                np.concatenate(values, out=array[:given])
-            else:
-                array[:given] = values
-            if given < len(array):
-                # Padding repeats the last row, so it reads and writes only what that row does.
-                array[given:] = values[-1]
-        replay.run()
-        return replay.arrays
+    def table_rows(self, tokens: Tokens) -> Ids:
+        """Return where the vectors of one batch's tokens are, writing those of spelled words."""
+        if not tokens.dtype.hasobject:
+            return tokens
+        rows, (places, words, numbers) = ids_of(tokens.ravel()), spelled(tokens.ravel())
+        if words and self._alphabet:
+            self._spell(self._alphabet.spell(words), self._size)
+            rows[places] = np.add(numbers, self._size)
+        return rows.reshape(tokens.shape)
 
-    def spell(self, characters: NDArray[np.int32], first: int) -> None:
+    def _spell(self, characters: NDArray[np.int32], first: int) -> None:
         """Write the vectors of words [N, SPELLING_LENGTH] to the table, from row `first` on."""
         slots = np.arange(first, first + len(characters))
         for block in blocks(0, len(slots), SPELLING_ROWS):
-            inputs: Inputs = {"characters": characters[block], "slots": slots[block, None]}
-            self.run(Plan("spellings"), inputs, self._resident[TABLE])
+            replay = self.get(Plan("spellings"), block.stop - block.start, self._resident[TABLE])
+            replay.fill("characters", characters[block])
+            replay.fill("slots", slots[block, None])
+            replay.run()
 
-    @contextmanager
-    def pool(self, slots: int) -> Iterator[Buffer]:
-        """Lend room for `slots` states on the device. Any thread may give it back, at any time."""
-        slots = power_of_four(slots)
-        idle = self._idle_pools[slots]
-        pool = (
-            idle.pop() if idle else self._device.empty(slots, self._widths[0], self.network.dtype)
-        )
-        try:
-            yield pool
-        finally:
-            idle.append(pool)
-
-    def _session(self, plan: Plan) -> tuple[Program, Any]:
+    def _bind(self, plan: Plan, rows: int, picks: int, pool: Buffer | None) -> Replay:
         if plan not in self._sessions:
             program = Builder(self.network, self._header, self._widths, plan).build()
             exact = self._header.precision == "fp32"
-            self._sessions[plan] = program, self._device.session(program.model, exact=exact)
-        return self._sessions[plan]
+            self._sessions[plan] = program, self.device.session(program.model, exact=exact)
+        program, session = self._sessions[plan]
+        for name in program.inputs.keys() & self.network.constants.keys() - self._resident.keys():
+            weights = self.network.cast(self.network.constants[name])
+            self._resident[name] = self.device.upload(weights)
+        sizes = {ROWS: rows, PICKS: picks, TABLE: self._resident[TABLE].rows}
+        # In most texts, fewer than a quarter of the tokens are in any one later band.
+        for band, width in enumerate(self.network.widths):
+            sizes[f"{BAND_ROWS}.{band}"] = min(max(rows // 4, 1), most_rows(width))
+            self._resident[f"{ONES}.{band}"] = self._resident[ONES]
+        resident = self._resident
+        if pool is not None:
+            sizes[SLOTS], resident = pool.rows, resident | {POOL: pool, POOL_AFTER: pool}
+        queued = plan.source == "pool" and list(program.outputs) == [POOL_AFTER]
+        return Replay(self.device, session, program, sizes, resident, queued=queued)

@@ -7,7 +7,7 @@ import numpy as np
 from ...graph.builder import Graph
 
 # The dimensions that each capture fixes.
-ROWS, PICKS, SLOTS = "rows", "picks", "slots"
+ROWS, BAND_ROWS, PICKS, SLOTS = "rows", "band_rows", "picks", "slots"
 # Device memory: the input vectors, and the pool that a graph reads and writes in place.
 TABLE, POOL, POOL_AFTER = "table", "pool", "pool_after"
 # With more parts, CUDA's Concat copies from the host, which a capture cannot replay.
@@ -39,7 +39,11 @@ class Wiring(Graph):
         self.port(name, np.int32, ROWS, *width)
         if self._single and not fetch:
             return name
-        return self.op("Add", name, self.constant(0, np.int32))
+        return self.op("Add", name, self.zero())
+
+    def zero(self) -> str:
+        """Return what to add to int32 values in order to copy them with a kernel."""
+        return self.constant(0, np.int32)
 
     def vectors(self, name: str, width: int, *, fetch: bool = False) -> str:
         """Add an input [B, width] of float32, and return it in the graph's own type."""

@@ -4,7 +4,6 @@ from functools import cache
 
 import pytest
 
-from lmtool.runtime.engines.cuda.device import Device
 from lmtool.runtime.engines.cuda.engine import CudaEngine
 from lmtool.runtime.engines.cuda.gpu import Gpu
 from lmtool.runtime.engines.cuda.requirements import load_cuda
@@ -22,19 +21,6 @@ NETWORKS = {
     "characters": {**SPELLED, "cell": "lstm", "softmax": "full"},
     "characters-ngrams": {**SPELLED, "ngrams": 97, "ngram_embedding": 5},
 }
-
-
-class Capturing(Device):
-    """The CPU provider with a capture's habit: a binding's first run happens three times."""
-
-    def __init__(self):
-        self.captured, self.runs = set(), 0
-
-    def run(self, session, binding, options):
-        for _ in range(1 if binding in self.captured else 3):
-            super().run(session, binding, options)
-        self.captured.add(binding)
-        self.runs += 1
 
 
 @pytest.fixture(scope="session")
@@ -73,13 +59,8 @@ def cuda():
         pytest.skip(str(error))
 
 
-@pytest.fixture
-def capturing():
-    return Capturing()
-
-
 @pytest.fixture(scope="session", params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
-def open_graphs(request):
+def open_graphs(request, queueing_device):
     """Returns the CUDA engine of a file: on the CPU provider, then on a GPU if there is one."""
     cuda = request.getfixturevalue("cuda") if request.param == "gpu" else None
-    return cache(lambda file: CudaEngine(file, Capturing() if cuda is None else Gpu(cuda, 0)))
+    return cache(lambda file: CudaEngine(file, queueing_device() if cuda is None else Gpu(cuda, 0)))

@@ -106,8 +106,8 @@ class TestOnCuda:
             with pytest.raises(DeviceError, match="out of memory"):
                 gpu.empty(1 << 30, 1 << 20, np.float32)
             with pytest.raises(DeviceError, match="out of memory"):
-                engine.advance(state.repeat(4096, 0), np.full(4096, 5))
-            assert engine.advance(state, np.array([5])).shape == state.shape
+                engine.pool(4096).log_probs(np.arange(4096))
+            assert engine.step(state, 5, 5)[1].shape == state.shape
 
     def test_any_number_of_threads_may_call(self, cuda, lm):
         lm = LanguageModel(lm.path, "cuda")

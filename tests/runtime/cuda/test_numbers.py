@@ -1,6 +1,7 @@
 """The CUDA engine gives the CPU engine's answers."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import islice, product
 
 import numpy as np
@@ -10,11 +11,10 @@ from hypothesis import strategies as st
 
 from lmtool.runtime.engines.cpu import CpuEngine
 from lmtool.runtime.engines.cuda import engine as cuda_engine
-from lmtool.runtime.engines.interface import apart
-from lmtool.runtime.prefix_tree import PrefixTree
-from lmtool.runtime.sampling import Sampling
+from lmtool.runtime.engines.cuda import pool as cuda_pool
+from lmtool.runtime.sampling import Sampling, sample
 from lmtool.runtime.scorer import Scorer
-from lmtool.runtime.vocabulary.ids import END
+from lmtool.runtime.vocabulary.ids import END, token_array
 
 UNSEEN = ["zebra", "quokka", "élan"]
 
@@ -23,24 +23,42 @@ def close(found, expected, tolerance=1e-3):
     np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance)
 
 
-def some_tokens(file, shape, seed=0):
-    """Return ids, among them unseen words for a model that spells, and what those words are."""
-    unseen = UNSEEN if file.header.alphabet else []
-    return np.random.default_rng(seed).integers(
-        0, file.header.bands[-1] + len(unseen), shape
-    ), unseen
+def some_tokens(file, count, seed=0):
+    """Return tokens, among them unseen words for a model that spells."""
+    choices = [*range(file.header.bands[-1]), *UNSEEN * bool(file.header.alphabet)]
+    return [choices[number] for number in rng(seed).integers(len(choices), size=count)]
 
 
 def some_states(file, rows):
     cpu, states = CpuEngine(file), file.start_state().repeat(rows, 0)
-    steps, unseen = some_tokens(file, (3, rows))
-    for tokens in steps:
-        states = cpu.advance(states, tokens, unseen)
+    for seed in range(3):
+        pool, slots = advanced(cpu, states, some_tokens(file, rows, seed))
+        states = pool.read(slots)
     return states
 
 
-def streams(engine, state, count, sampling, seed=0, steps=12):
-    return np.array(list(islice(engine.sample(state, count, sampling, rng(seed)), steps)))
+def advanced(engine, states, tokens):
+    """Return a pool that was told to feed `tokens` to `states`, and the slots of the results."""
+    pool = engine.pool(2 * len(states))
+    sources, slots = rng(0).permutation(2 * len(states)).reshape(2, -1)
+    pool.write(sources, states)
+    pool.advance(sources, token_array(tokens), slots)
+    return pool, slots
+
+
+def answers(engine, states, tokens, question, *arguments):
+    """Ask twice: in one replay with the advance, and then by itself."""
+    pool, slots = advanced(engine, states, tokens)
+    return [getattr(pool, question)(slots, *arguments) for _ in range(2)]
+
+
+def sampled(file, engine, count, sampling, seed=0, context=(5, 30)):
+    scorer = Scorer(file, engine, 1)
+    return sample(scorer, scorer.read(scorer.start, context), count, sampling, rng(seed))
+
+
+def streams(*task, steps=12, **options):
+    return np.array(list(islice(sampled(*task, **options), steps)))
 
 
 def rng(seed):
@@ -62,74 +80,75 @@ def test_single_steps_in_every_band(open_graphs, network_file, network):
     close(*zip(*kept, strict=True))
 
 
-@pytest.mark.parametrize("length", [1, 3, 8, 19])
-def test_a_trace_gives_the_state_after_each_token(open_graphs, network_file, network, length):
+@pytest.mark.parametrize("length", [1, 3, 19])
+def test_a_walk_scores_each_token(open_graphs, network_file, network, length):
     file = network_file(network)
-    ids, unseen = some_tokens(file, length)
-    tokens = [*(ids[1:] % file.header.bands[-1]).tolist(), unseen[0] if unseen else 5]
-    task = some_states(file, 1), tokens
-    close(open_graphs(file).trace(*task), CpuEngine(file).trace(*task))
+    tokens = [*some_tokens(file, length - 1), "zebra" if file.header.alphabet else 5]
+    task = some_states(file, 1), tokens, rng(0).integers(file.header.bands[-1], size=length)
+    for found, expected in zip(
+        open_graphs(file).walk(*task), CpuEngine(file).walk(*task), strict=True
+    ):
+        close(found, expected)
 
 
 @pytest.mark.parametrize("rows", [1, 3, 257])
-def test_batches(open_graphs, network_file, network, rows):
+def test_every_question_of_a_pool(open_graphs, network_file, network, rows):
     file = network_file(network)
-    ours, cpu, states = open_graphs(file), CpuEngine(file), some_states(file, rows)
-    tokens, unseen = some_tokens(file, rows, seed=1)
-    close(ours.advance(states, tokens, unseen), cpu.advance(states, tokens, unseen))
-    log_probs = cpu.log_probs(states)
-    close(ours.log_probs(states), log_probs)
-    asked = rng(0).integers(0, rows, 300), rng(1).integers(0, log_probs.shape[1], 300)
-    close(ours.score(states, *asked), log_probs[asked])
-    for count in 1, 5, log_probs.shape[1] - END:
-        scores, ids = ours.top(states, count)
-        close(scores, cpu.top(states, count)[0])
-        close(np.take_along_axis(log_probs, ids, 1), scores)
-
-
-@pytest.mark.parametrize("count", [1, 3, 257])
-def test_a_beam_step_is_an_advance_and_a_score(open_graphs, network_file, network, count):
-    file = network_file(network)
-    cpu, states = CpuEngine(file), some_states(file, count)
-    tokens, unseen = some_tokens(file, count, seed=1)
-    rows = rng(0).permutation(np.r_[np.arange(count), rng(1).integers(0, count, 9)])
-    targets = rng(2).integers(0, file.header.bands[-1], len(rows))
-    expected = cpu.advance(states, tokens, unseen)
-    for engine in open_graphs(file), cpu:
-        scores, after = engine.step_batch(apart(states), tokens, rows, targets, unseen)
-        close(scores, cpu.score(expected, rows, targets))
-        close(np.concatenate(after), expected)
-        assert all(state.base is None for state in after)
+    task, size = (some_states(file, rows), some_tokens(file, rows, 1)), file.header.bands[-1]
+    ask = partial(answers, open_graphs(file), *task)
+    close(ask("read"), answers(CpuEngine(file), *task, "read"))
+    whole, _ = answers(CpuEngine(file), *task, "log_probs")
+    close(ask("log_probs"), [whole] * 2)
+    for columns in np.array([30, 4]), np.arange(30)[::-1]:
+        close(ask("log_probs", columns), [whole[:, columns]] * 2)
+    # Later bands have room for the first few targets, but not for all.
+    for count in 40, 300:
+        asked = rng(0).integers(rows, size=count), rng(1).integers(size, size=count)
+        close(ask("score", *asked), [whole[asked]] * 2)
+    for count in 1, 3, size - END:
+        for scores, ids in ask("top", count):
+            close(scores, np.sort(whole[:, END:])[:, ::-1][:, :count])
+            close(np.take_along_axis(whole, ids, 1), scores)
 
 
 def test_batches_beyond_the_largest_buckets(open_graphs, network_file):
     file = network_file("characters-ngrams")
-    ours, cpu, size = open_graphs(file), CpuEngine(file), file.header.bands[-1]
-    states = some_states(file, 50).repeat(83, 0)
-    unseen = [f"word{number}" for number in range(200)]
-    tokens = rng(0).integers(0, size, len(states))
-    tokens[-200:] = size + np.arange(200)
-    close(ours.advance(states, tokens, unseen), cpu.advance(states, tokens, unseen))
-    asked = rng(1).integers(0, len(states), 70_000), rng(2).integers(0, size, 70_000)
-    close(ours.score(states, *asked), cpu.log_probs(states)[asked])
-    rows = np.r_[np.arange(len(states)), asked[0][len(states) :]]
-    task = apart(states), tokens, rows, asked[1], unseen
-    for found, expected in zip(ours.step_batch(*task), cpu.step_batch(*task), strict=True):
-        close(found, expected)
+    states, size = some_states(file, 50).repeat(83, 0), file.header.bands[-1]
+    task = states, [*some_tokens(file, len(states) - 300), *map("word{}".format, range(300))]
+    whole, _ = answers(CpuEngine(file), *task, "log_probs")
+    close(answers(open_graphs(file), *task, "log_probs"), [whole] * 2)
+    for rows in len(states), 30:
+        asked = rng(1).integers(rows, size=70_000), rng(2).integers(size, size=70_000)
+        close(answers(open_graphs(file), *task, "score", *asked), [whole[asked]] * 2)
 
 
-def check_tree(ours, file, sequences):
-    tree, states = PrefixTree(sequences), some_states(file, 3)
-    tokens, unseen = some_tokens(file, 3)
-    expected = CpuEngine(file).score_tree(states, tokens, tree, unseen)
-    close(ours.score_tree(states, tokens, tree, unseen), expected)
+def test_pools_never_share_a_slot_even_beyond_one_arena(network_file, queueing_device, monkeypatch):
+    monkeypatch.setattr(cuda_engine, "MOST_ARENA_SLOTS", 1024)
+    file = network_file()
+    engine, pools = cuda_engine.CudaEngine(file, queueing_device()), []
+    for number, size in enumerate([1, 300, 256, 2000, 512, 300, 1024, 5]):
+        pools.append((engine.pool(size), np.arange(size), number))
+        pools[-1][0].write(np.arange(size), np.full((size, engine.start[0].size), number))
+        if number == 4:
+            del pools[1]
+    assert all((pool.read(slots) == number).all() for pool, slots, number in pools)
+
+
+def check_tree(ours, file, branches):
+    """Each branch is the number of one of three contexts, and the tokens after it."""
+    scores = []
+    for engine in ours, CpuEngine(file):
+        scorer = Scorer(file, engine, 1)
+        roots = [scorer.read(scorer.start, some_tokens(file, n, n)) for n in range(3)]
+        states, sequences = zip(*((roots[root], ids) for root, ids in branches), strict=True)
+        scores.append(scorer.token_log_probs(states, sequences))
+    close(*scores)
 
 
 def test_trees_of_every_network(open_graphs, network_file, network):
     file = network_file(network)
-    tokens, _ = some_tokens(file, (90, 12))
-    sequences = [[row % 3, *ids[: 1 + row % 12]] for row, ids in enumerate(tokens.tolist())]
-    check_tree(open_graphs(file), file, sequences)
+    branches = [(row % 3, some_tokens(file, 1 + row % 12, row)) for row in range(90)]
+    check_tree(open_graphs(file), file, branches)
 
 
 @settings(max_examples=20)
@@ -141,20 +160,19 @@ def test_trees_of_every_network(open_graphs, network_file, network):
 )
 def test_trees_of_any_shape(open_graphs, network_file, branches):
     file = network_file()
-    check_tree(open_graphs(file), file, [[root, *ids] for root, ids in branches])
+    check_tree(open_graphs(file), file, branches)
 
 
 def test_a_tree_wider_than_the_largest_bucket(open_graphs, network_file):
     file = network_file()
-    check_tree(
-        open_graphs(file), file, [[1, *ids] for ids in some_tokens(file, (4400, 4))[0].tolist()]
-    )
+    sequences = rng(0).integers(file.header.bands[-1], size=(4400, 5)).tolist()
+    check_tree(open_graphs(file), file, [(1, ids) for ids in sequences])
 
 
 def test_a_narrow_tree_of_many_paths(open_graphs, network_file):
     file = network_file()
     ends = [
-        [0, *[5] * depth, *pair, 7]
+        (0, [*[5] * depth, *pair, 7])
         for depth in range(1, 12)
         for pair in product(range(10, 20), repeat=2)
     ]
@@ -175,68 +193,63 @@ def test_a_narrow_tree_of_many_paths(open_graphs, network_file):
 )
 @pytest.mark.parametrize("count", [1, 20])
 def test_a_seed_gives_the_streams_of_the_cpu(open_graphs, network_file, sampling, count):
-    file = network_file()
-    task = some_states(file, 1), count, Sampling(*sampling)
-    assert np.array_equal(streams(open_graphs(file), *task), streams(CpuEngine(file), *task))
+    check_streams(open_graphs, network_file(), count, Sampling(*sampling))
+
+
+def check_streams(open_graphs, file, *task, **options):
+    found = streams(file, open_graphs(file), *task, **options)
+    assert np.array_equal(found, streams(file, CpuEngine(file), *task, **options))
+    return found
 
 
 def test_every_network_samples(open_graphs, network_file, network):
-    file = network_file(network)
-    task = some_states(file, 1), 3, Sampling(1, 10, 0.95)
-    assert np.array_equal(streams(open_graphs(file), *task), streams(CpuEngine(file), *task))
+    check_streams(open_graphs, network_file(network), 3, Sampling(1, 4, 0.95))
 
 
 def test_streams_end_one_by_one(open_graphs, workshop):
-    lm = workshop.model(precision="fp32")
-    task = lm.scorer.values([lm.start()]), 70, Sampling(1, 0, 1)
-    found = streams(open_graphs(lm.file), *task, steps=100)
-    assert np.array_equal(found, streams(lm.scorer.engine, *task, steps=100))
+    file = workshop.model(precision="fp32").file
+    found = check_streams(open_graphs, file, 70, Sampling(1, 0, 1), steps=100, context=[])
     assert len(set((found == END).argmax(0))) > 3
     assert (found[-1] == END).all()
 
 
 def test_streams_draw_several_tokens_at_once_when_few_are_left(open_graphs, workshop, monkeypatch):
     lm = workshop.model(precision="fp32")
-    monkeypatch.setattr(cuda_engine, "FEW_RANKED", 30 * (len(lm.vocabulary) + 16 * 16))
-    task = lm.scorer.values([lm.start()]), 70, Sampling(1, 16, 0.99)
-    found = streams(open_graphs(lm.file), *task, steps=100)
-    assert np.array_equal(found, streams(lm.scorer.engine, *task, steps=100))
-    assert (found[1] != END).sum() > 30 > (found[-2] != END).sum()
+    monkeypatch.setattr(cuda_pool, "FEW_RANKED", 64 * (len(lm.vocabulary) + 16 * 16))
+    found = check_streams(open_graphs, lm.file, 70, Sampling(1, 16, 0.99), steps=100, context=[])
+    assert (found[1] != END).sum() > 64 > (found[-2] != END).sum()
 
 
 def test_interleaved_generations_keep_their_own_states(open_graphs, network_file):
-    file = network_file()
-    ours, states, sampling = open_graphs(file), some_states(file, 2), Sampling(1, 10, 1)
-    going = [ours.sample(state[None], 4, sampling, rng(0)) for state in states]
+    file, task = network_file(), (4, Sampling(1, 10, 1))
+    going = [sampled(file, open_graphs(file), *task, context=[token]) for token in (5, 30)]
     found = np.array(list(islice(zip(*going, strict=False), 6)))
-    for index, state in enumerate(states):
-        expected = streams(CpuEngine(file), state[None], 4, sampling, steps=6)
+    for index, token in enumerate([5, 30]):
+        expected = streams(file, CpuEngine(file), *task, steps=6, context=[token])
         assert np.array_equal(found[:, index], expected)
 
 
 @pytest.mark.parametrize(("precision", "bound"), [("fp16", 2e-3), ("int8", 0.03), ("int4", 0.03)])
 def test_every_precision_of_every_network(open_graphs, network_file, network, precision, bound):
     file = network_file(network, precision)
-    states, (tokens, unseen) = some_states(file, 16), some_tokens(file, 16)
-    found, expected = (
-        engine.log_probs(engine.advance(states, tokens, unseen))
-        for engine in (open_graphs(file), CpuEngine(file))
-    )
+    task = some_states(file, 16), some_tokens(file, 16), "log_probs"
+    found, expected = (answers(engine, *task)[0] for engine in (open_graphs(file), CpuEngine(file)))
     assert np.abs(found - expected).mean() < bound
 
 
 def test_half_precision_steps_ranks_and_samples(open_graphs, network_file, network):
     file = network_file(network, "fp16")
     ours, cpu, state = open_graphs(file), CpuEngine(file), some_states(file, 1)
-    close(ours.trace(state, [5, 30, 9]), cpu.trace(state, [5, 30, 9]), 0.01)
     for token, target in (7, 4), (7, 30), (None, 12):
         close(ours.step(state, token, target)[0], cpu.step(state, token, target)[0], 0.02)
-    close(ours.top(state, 5)[0], cpu.top(state, 5)[0], 0.02)
-    for stream in streams(ours, state, 3, Sampling(1, 5, 1), steps=3).T.tolist():
-        stream = stream[: stream.index(END) + 1] if END in stream else stream
-        log_probs = cpu.log_probs(np.concatenate([state, cpu.trace(state, stream)])[:-1])
-        fifth = np.sort(log_probs[:, END:])[:, -5]
-        assert (log_probs[np.arange(len(stream)), stream] > fifth - 0.02).all()
+    close(*(answers(engine, state, [7], "top", 4)[0][0] for engine in (ours, cpu)), 0.02)
+    scorer = Scorer(file, cpu, 1)
+    for stream in streams(file, ours, 3, Sampling(1, 4, 1), steps=3, context=[]).T.tolist():
+        state = scorer.start
+        for token in stream[: stream.index(END) + 1] if END in stream else stream:
+            fourth = scorer.top([state], 4)[0][0, -1]
+            log_prob, state = scorer.step(state, token)
+            assert log_prob > fourth - 0.02
 
 
 @pytest.mark.parametrize("precision", ["int8", "int4", "fp16"])
@@ -256,10 +269,10 @@ def test_eight_threads_share_one_engine(open_graphs, network_file):
     ours, cpu = (Scorer(file, engine, 1) for engine in (open_graphs(file), CpuEngine(file)))
 
     def work(scorer, seed):
-        sequences = some_tokens(file, (5, 8), seed)[0].tolist()
-        sampled = streams(scorer.engine, file.start_state(), 2, Sampling(1, 5, 1), seed)
+        sequences = np.reshape(some_tokens(file, 40, seed), (5, 8)).tolist()
+        drawn = streams(file, scorer.engine, 2, Sampling(1, 5, 1), seed)
         walked = scorer.walk(scorer.start, sequences[0])[0]
-        return [*walked, *scorer.totals([scorer.start] * 5, sequences), *sampled.ravel()]
+        return [*walked, *scorer.totals([scorer.start] * 5, sequences), *drawn.ravel()]
 
     with ThreadPoolExecutor(8) as pool:
         found = list(pool.map(work, [ours] * 16, range(16)))

@@ -1,19 +1,14 @@
 """How much work each call is, and that its graphs are ones that a capture can hold."""
 
-from itertools import islice
+from itertools import count
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from onnx import numpy_helper
 
-from lmtool.runtime.engines.cuda.engine import CudaEngine
 from lmtool.runtime.engines.cuda.network import Network
 from lmtool.runtime.engines.cuda.programs import Builder, Plan
-from lmtool.runtime.engines.cuda.replays import power_of_four
-from lmtool.runtime.prefix_tree import PrefixTree
-from lmtool.runtime.sampling import Sampling
+from lmtool.runtime.engines.cuda.ranking import group_size
 
 STEP = Plan(feeds=1, keeps="host", picks=(0,), single=True)
 GENERATION = Plan("pool", feeds=4, keeps="pool", answer="nucleus", best=4)
@@ -27,11 +22,6 @@ def graph(file, plan):
 
 def kernels(file, plan):
     return sum(node.op_type != "Reshape" for node in graph(file, plan).node)
-
-
-@given(st.integers(1, 1 << 40))
-def test_power_of_four_is_the_next_one(size):
-    assert power_of_four(size) == next(4**n for n in range(21) if 4**n >= size)
 
 
 @pytest.mark.parametrize("precision", ["int8", "int4", "fp16", "fp32"])
@@ -55,42 +45,86 @@ def test_no_node_is_one_that_is_unsafe_to_capture(network_file, network):
             assert max(len(node.input), len(node.output)) <= 32
 
 
-def test_a_step_is_one_replay_and_narrow_steps_share_one(network_file, capturing):
-    file = network_file()
-    engine, state = CudaEngine(file, capturing), file.start_state()
+@pytest.fixture
+def counted(workshop, on_cuda_graphs, queueing_device):
+    """A model, and a function that returns the launches and waits of a call."""
+    device = queueing_device()
 
-    def replays(call, *arguments):
-        before = capturing.runs
-        call(*arguments)
-        return capturing.runs - before
+    def cost(call, *arguments, **options):
+        call(*arguments, **options)
+        before = device.launches, device.waits
+        call(*arguments, **options)
+        return device.launches - before[0], device.waits - before[1]
 
-    assert replays(engine.step, state, 5, 40) == 1
-    assert replays(engine.score, state.repeat(16, 0), np.arange(16), np.arange(16) * 2) == 1
-    beam = np.arange(16)
-    assert replays(engine.step_batch, [state] * 16, beam, beam, beam * 2) == 1
-    # One for the prompt, one for the first token, and one for each four after it.
-    streams = engine.sample(state, 16, Sampling(1, 9, 1), np.random.default_rng(0))
-    assert replays(list, islice(streams, 9)) == 1 + 1 + 2
-    assert replays(engine.trace, state, [5] * 20) == 3
-    tree = PrefixTree([[0, first, *[5, 12, 30] * 3] for first in range(40)])
-    # One for the roots, two for ten depths, and one for each band.
-    assert replays(engine.score_tree, state, np.array([3]), tree) == 1 + 2 + 3
+    return on_cuda_graphs(workshop.file(), device), device, cost
 
 
-def test_any_batch_sizes_need_only_a_few_captures(network_file, capturing):
-    file = network_file()
-    engine = CudaEngine(file, capturing)
-    before = len(capturing.captured)
-    for rows in range(1, 65):
-        engine.advance(file.start_state().repeat(rows, 0), np.full(rows, 5))
-    assert len(capturing.captured) - before == 4
+@pytest.mark.parametrize("rows", [16, 4096])
+def test_select_and_step_are_one_replay(counted, rows):
+    lm, _, cost = counted
+    streams, random = lm.streams(rows), np.random.default_rng(0)
+    ids = np.resize([4, 5, 6, 7, 8, 9, 20, 40], rows)
+    streams.step(ids)
+
+    def beam_step():
+        streams.select(random.permutation(rows))
+        streams.step(ids)
+
+    assert cost(beam_step) == (1, 1)
+    assert cost(streams.step, ids[::2], rows=np.arange(0, rows, 2)) == (1, 1)
+    assert cost(lambda: (streams.advance(ids), streams.top(4))) == (1, 1)
 
 
-def test_an_abandoned_generation_gives_its_pool_back(network_file, capturing):
-    file = network_file()
-    engine, counts = CudaEngine(file, capturing), set()
+def test_narrow_steps_share_a_replay_and_only_answers_are_waited_for(counted):
+    lm, _, cost = counted
+    assert cost(lambda: lm.step(lm.start("a"), 40)) == (1, 1)
+    # One for the root, two for ten depths, and one for the scores.
+    branches = [[first, *[5, 12, 7] * 3] for first in range(4, 16)]
+    assert cost(lm.scorer.totals, [lm.start()] * 12, branches) == (4, 2)
+    # Two for the first token, one for the prompt, and one for each four tokens after it.
+    assert cost(lm.generate_batch, count=16, max_tokens=9, temperature=9, seed=0) == (5, 5)
+
+
+def test_the_next_texts_are_encoded_while_the_device_works(counted, monkeypatch):
+    lm, device, _ = counted
+    monkeypatch.setattr("lmtool.runtime.model.TEXTS_AT_ONCE", 2)
+    encode, queued = lm.encoder.encode_batch, []
+
+    def encode_batch(texts):
+        queued.append(bool(device._queue))
+        return encode(texts)
+
+    monkeypatch.setattr(lm.encoder, "encode_batch", encode_batch)
+    lm.score_batch(["the cat sat", "a dog"] * 3)
+    assert queued == [False, True, True]
+
+
+def test_nothing_is_captured_after_warm_up(counted):
+    lm, device, _ = counted
+    lm.warm_up()
+    before, seeds = device.captured, count()
+    for rows in 1, 3, 50, 100, 700, 5000:
+        ids = np.random.default_rng(next(seeds)).integers(len(lm.vocabulary), size=(6, rows))
+        streams = lm.streams(rows, "the cat sat on the")
+        for step in ids[:2]:
+            streams.step(step), streams.top(5), streams.log_probs([4, 40]), streams.log_probs()
+        lm.step_batch([streams.state(0), lm.start()], [4, 40])
+        lm.scorer.totals([lm.start()] * rows, ids.T.tolist())
+        lm.generate_batch("the", rows, max_tokens=6, seed=rows)
+    lm.complete("the cat s"), lm.complete("the cat "), lm.score("the cat sat on the mat today")
+    assert device.captured == before
+
+
+def test_an_abandoned_generation_gives_its_pool_back(counted):
+    lm, _, _ = counted
+    left = set()
     for _ in range(3):
-        random = np.random.default_rng(0)
-        list(islice(engine.sample(file.start_state(), 3, Sampling(1, 9, 1), random), 3))
-        counts.add(len(capturing.captured))
-    assert len(counts) == 1
+        lm.generate_batch(count=300, max_tokens=2)
+        left.add(lm.scorer.engine._unused.size)
+    assert len(left) == 1
+
+
+@pytest.mark.parametrize(("width", "count"), [(10_048, 40), (30_080, 40), (30_080, 1)])
+def test_ranking_in_groups_ranks_a_small_share_of_the_vocabulary(width, count):
+    size = group_size(width, count)
+    assert width // size + size * count < width / 7

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 from hypothesis import given
@@ -132,13 +133,14 @@ def test_what_cannot_be_read_passes_through(ime, keys, wanted):
 @pytest.mark.parametrize("keys", ["women" * 100, "z" * 500, "xian" * 125])
 def test_a_key_runs_the_model_on_a_bounded_number_of_rows(chinese, monkeypatch, keys):
     ime, rows = PinyinInput(chinese), []
-    advance = chinese.scorer.engine.advance
+    sessions = chinese.scorer.engine.sessions
 
-    def counting(states, *others):
-        rows[-1] += len(states)
-        return advance(states, *others)
+    def counting(run, feed):
+        rows[-1] += len(feed["state"])
+        return run(feed)
 
-    monkeypatch.setattr(chinese.scorer.engine, "advance", counting)
+    for name in "step", "core":
+        monkeypatch.setitem(sessions, name, partial(counting, sessions[name]))
     for key in keys:
         rows.append(0)
         ime.type(key)
