@@ -43,6 +43,16 @@ WORK = {
     "generate": Work(plain(does.our_generation), [does.stock_generation], 30),
 }
 BATCHES: dict[str, Work] = {}
+for rows in BATCH_SIZES[1:]:
+    BATCHES[f"streams of {rows:,}"] = Work(
+        plain(does.our_beam_searches, rows=rows),
+        side_by_side(does.stock_beams, rows),
+        max(100, rows),
+        12,
+    )
+BATCHES["200 sessions"] = Work(
+    plain(does.our_sessions), side_by_side(does.stock_beams, 100), 400, 12, "distinct"
+)
 for rows in BATCH_SIZES:
     BATCHES[f"step_batch of {rows:,}"] = Work(
         plain(does.our_beams, rows=rows),
@@ -90,7 +100,7 @@ TABLES: dict[str, Mapping[str, Sequence[str]]] = {
         "33k-char-aware": BASICS,
         "10k": BASICS,
         "10k-same-weights": BASICS,
-        "500-subwords": [*BASICS, "step_batch of 16", "predict", "generate"],
+        "500-subwords": [*BASICS, "streams of 16", "step_batch of 16", "predict", "generate"],
         "characters": BASICS,
         "200k-made-up": ["step", "score", "predict"],
     },
@@ -122,10 +132,6 @@ def _measure(materials: Materials, case: str, kind: str) -> Comparison | None:
     count = work.sentences * (ROUNDS + 1)
     if package in ("pyctcdecode", "flashlight") and not find_spec(package):
         return None
-    if work.texts != "lists":
-        texts = materials.sentences(case, count, share_prefixes=work.texts != "distinct")
-    elif materials.nbest:
-        texts = materials.hypotheses(count)
-    else:
+    if not (texts := materials.texts(case, work.texts, count)):
         return None
     return compare(LanguageModel(materials.model(case), "cpu"), materials.ways(case), texts, work)

@@ -20,8 +20,12 @@ RATIOS = [
     ),
     *(
         (f"`{kind}`, 500 tokens", "500-subwords", kind, 1)
-        for kind in ("step", "score", "score_batch", "generate")
+        for kind in ("step", "score_batch", "generate")
     ),
+    ("`score`, 500 tokens", "500-subwords", "score", 1.2),
+    ("A beam of 16, 500 tokens", "500-subwords", "streams of 16", 1.5),
+    ("A beam of 16, 33,000 words", "33k", "streams of 16", 6),
+    ("A beam of 256, 33,000 words", "33k", "streams of 256", 8),
 ]
 # Memory is flat if ten times the input takes at most this many times as much.
 FLAT = 1.25
@@ -48,6 +52,9 @@ def of_speed(results: Results) -> Iterator[Target]:
     for work, case, kind, least in RATIOS:
         if found := results.get((case, kind)):
             yield at_least(work, least, found.ratio)
+    sessions, batch = (results.get(("33k", kind)) for kind in ("200 sessions", "score_batch"))
+    if sessions and batch:
+        yield at_most("200 sessions, over `score_batch`'s time", 1.3, sessions.ours / batch.ours)
 
 
 def of_footprint(found: Footprint, heavy_imports: set[str]) -> Iterator[Target]:

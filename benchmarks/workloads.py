@@ -19,6 +19,7 @@ Ids = Sequence[list[int]]
 Item = TypeVar("Item")
 TOP_K, TEMPERATURE, MOST_TOKENS = 40, 0.8, 30
 STREAM_TOKENS, STREAMED_TOKENS = 8, 512
+SESSIONS = 200
 
 
 def in_chunks(items: Sequence[Item], size: int | None) -> Iterator[Sequence[Item]]:
@@ -71,6 +72,27 @@ def our_beams(lm: LanguageModel, texts: Texts, rows: int) -> int:
     for step in in_chunks(tokens[: steps * rows], rows):
         _, states = lm.step_batch(states, step)
     return (steps - 1) * rows
+
+
+def our_beam_searches(lm: LanguageModel, texts: Texts, rows: int) -> int:
+    """Reorder the rows at each step. None is copied or dropped, either of which would save work."""
+    ids = lm.encoder.encode_batch(texts)[0].ids
+    steps = ids[: len(ids) // rows * rows].reshape(-1, rows)
+    streams, parents = lm.streams(rows), np.random.default_rng(0).permutation(rows)
+    for tokens in steps:
+        streams.select(parents)
+        streams.step(tokens)
+    return steps.size - rows
+
+
+def our_sessions(lm: LanguageModel, texts: Texts) -> int:
+    """At each call, a random half of the sessions get a token."""
+    ids, half = lm.encoder.encode_batch(texts)[0].ids, SESSIONS // 2
+    steps = ids[: len(ids) // half * half].reshape(-1, half)
+    streams, turns = lm.streams(SESSIONS), np.random.default_rng(0).random((len(steps), SESSIONS))
+    for tokens, rows in zip(steps, turns.argpartition(half)[:, :half], strict=True):
+        streams.step(tokens, rows=rows)
+    return steps.size
 
 
 def stock_beams(way: Way, sentences: Ids, rows: int) -> int:

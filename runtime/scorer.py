@@ -36,7 +36,7 @@ class Scorer:
     def __init__(self, file: ModelFile, engine: Engine, threads: int) -> None:
         self.engine = engine
         self.device, self.size, self.spells = engine.device, engine.size, engine.spells
-        self.warm_up = engine.warm_up
+        self.tables, self.warm_up = engine.tables, engine.warm_up
         self._threads = threads
         self._digest = file.digest
         self.start = State(self._digest, *engine.start)

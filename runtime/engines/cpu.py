@@ -27,6 +27,7 @@ class CpuEngine:
 
     device = "cpu"
     tree_tokens = 12_000
+    tables: Sequence[Any] = ()
 
     def __init__(self, file: ModelFile) -> None:
         self.size, self.spells = file.header.bands[-1], file.header.alphabet is not None

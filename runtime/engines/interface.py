@@ -4,7 +4,7 @@ Callers check every id and slot. An engine never writes to an array that it was 
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,6 +58,7 @@ class Engine(Protocol):
     start: tuple[Floats, int]  # a text begins by feeding this token to this state [1, S]
     tree_tokens: int  # how many tokens are best merged into one prefix tree
     tree_slots: int  # how many of a tree's nodes are best advanced before they are scored
+    tables: Sequence[Any]  # the tables of counts that it mixes with the network
 
     def step(self, state: Floats, token: Token | None, target: int) -> tuple[float, Floats]:
         """Feed `token`, if any, to a state [1, S]; return ln P(target) there, and that state."""

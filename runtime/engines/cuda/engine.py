@@ -4,6 +4,7 @@ import threading
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,8 @@ WARM_COUNTS, WARM_SAMPLING = (1, 4, 8, 16, 40, 64), Sampling(0.8, 40, 0.95)
 
 class CudaEngine:
     """See `Engine`. Threads take turns, since they share the buffers."""
+
+    tables: Sequence[Any] = ()
 
     def __init__(self, file: ModelFile, device: Device) -> None:
         self.device = device.name

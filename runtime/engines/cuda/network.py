@@ -14,6 +14,7 @@ from onnx import helper, numpy_helper
 
 from ...files.model_file import ModelFile
 from ...graph.builder import Graph, renamed
+from ...graph.stored import stored_network
 from ...vocabulary.alphabet import SPELLING_LENGTH
 from ..interface import Floats
 from .device import Device
@@ -51,7 +52,7 @@ class Network:
     """
 
     def __init__(self, file: ModelFile) -> None:
-        step = onnx.load_from_string(file.data).graph
+        step = stored_network(file).graph
         self.constants: dict[str, NDArray[Any]] = {
             PREFIX + tensor.name: numpy_helper.to_array(tensor) for tensor in step.initializer
         }
