@@ -29,7 +29,7 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 SHOWN_LANGUAGES = {"text", "cpp", "js", "lua", "yaml"}
 # These fetch or unpack data, build other hosts, or set up the shell.
 OTHER_PROGRAMS = {"cd", "cp", "curl", "export", "g++", "git", "ibus", "micromamba", "mkdir"}
-OTHER_PROGRAMS |= {"node", "npm", "npx", "pytest", "sudo", "tar", "unzip"}
+OTHER_PROGRAMS |= {"node", "npm", "npx", "pytest", "gunzip", "head", "shuf", "sudo", "tar", "unzip"}
 # These need a terminal or a desktop, so only their options are checked.
 INTERACTIVE = {"type", "ibus"}
 # `make test` has all of these but pyctcdecode, which `make test-light` has.
@@ -53,14 +53,13 @@ def commands(page):
         words, source = [], None
         rest = iter([*shlex.split(line, comments=True), "&&"])
         for word in rest:
-            if word == "|":
-                assert words[0] == "echo", line
+            if word == "|" and words[0] == "echo":
                 words, source = [], " ".join(words[1:]) + "\n"
             elif word == "<":
                 source = Path(next(rest))
             elif word == ">":
                 next(rest)
-            elif word == "&&":
+            elif word in ("&&", "|"):
                 found += [(words, source)] * bool(words)
                 words, source = [], None
             elif words or not re.match(r"[A-Z_]+=", word):
@@ -82,8 +81,9 @@ def folder(workshop, tmp_path, monkeypatch):
     hypotheses = [{"text": "the cat sad", "score": -1}, {"text": "the cat sat", "score": -1.2}]
     lists = json.dumps({"ref": "the cat sat", "hyps": hypotheses}) + "\n"
     text = workshop.corpus().read_text("utf-8")[:4000]
-    texts = "book corpus lines mail poems books/a news/a ptb/train ptb/valid ptb/test"
+    texts = "book corpus librispeech lines mail poems books/a news/a ptb/train ptb/valid ptb/test"
     files = {f"{name}.txt": text for name in texts.split()}
+    files["subtitles.txt"] = workshop.corpus("chinese").read_text("utf-8")[:4000]
     files |= dict.fromkeys(["dev.jsonl", "test.jsonl", "tuning.jsonl"], lists * 5)
     files |= dict.fromkeys(["words.txt", "hotwords.txt"], "Zygmunt\nSiobhan\n")
     files |= {"labels.json": json.dumps(LABELS), "references.txt": "first the cat\n"}
@@ -95,6 +95,8 @@ def folder(workshop, tmp_path, monkeypatch):
 @pytest.fixture
 def training(folder, workshop, monkeypatch):
     """Earlier runs, a recogniser's tokens, and trainings that are cut to one tiny epoch."""
+    import pyarrow.parquet
+
     import lmtool.train
 
     def briefly(*corpus, settings, **options):
@@ -103,6 +105,8 @@ def training(folder, workshop, monkeypatch):
 
     shutil.copytree(workshop.run("chinese"), "runs/zh")
     shutil.copytree(workshop.run(), "runs/books")
+    articles = pyarrow.table({"title": ["銀行"], "text": ["我們明天去銀行。老師喜歡中國。"]})
+    pyarrow.parquet.write_table(articles, "wikipedia.parquet")
     tokenizer = workshop.model("subword").tokenizer
     Path("bpe.model").write_bytes(tokenizer.settings.subword_model)
     symbols = enumerate(["<blk>", *tokenizer.subwords.pieces])
