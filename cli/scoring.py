@@ -11,10 +11,11 @@ from lmtool.runtime.chunks import chunks
 from lmtool.runtime.files.lines import read_lines
 
 from .console import note, result, standard_input, to_json
-from .options import Commands, Device, Encoding, Json, Model, Threads
+from .options import Commands, Device, Encoding, Format, Json, Model, TextField, Threads
 
 LINES_AT_ONCE = 4096
 CHARACTERS_AT_ONCE = 1 << 20
+HIGH_UNKNOWN_RATE = 0.1
 
 
 def score(
@@ -62,6 +63,8 @@ def evaluate(
     stream: Annotated[
         bool, Option("--stream", help="Carry the state from sentence to sentence.")
     ] = False,
+    format: Format = "auto",
+    text_field: TextField = None,
     encoding: Encoding = "utf-8",
     device: Device = "auto",
     threads: Threads = 1,
@@ -72,7 +75,15 @@ def evaluate(
     Example: lmtool eval model.onnx test.txt --stream
     """
     lm = lmtool.LanguageModel(model, device, threads)
-    found = lmtool.evaluate(lm, file, stream=stream, encoding=encoding, note=note)
+    found = lmtool.evaluate(
+        lm, file, stream=stream, format=format, text_field=text_field, encoding=encoding, note=note
+    )
+    rate = found.oov / (found.tokens - found.sentences)
+    if rate > HIGH_UNKNOWN_RATE:
+        (note if json else result)(
+            f"{rate:.0%} of the tokens are unknown to the model, so the perplexity is "
+            "too low. Compare bits a character, which charge for their spelling."
+        )
     if json:
         result(to_json(asdict(found)))
         return

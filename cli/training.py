@@ -9,8 +9,8 @@ from typer import Argument, Context, Option
 
 from lmtool.runtime.errors import InputError
 
-from .console import note, result, suggest, to_json
-from .options import Commands, Device, Json
+from .console import result, suggest, to_json
+from .options import Commands, Device, Format, Json, Private, TextField
 
 Corpus = Annotated[list[Path] | None, Argument(help="Text files or folders.", show_default=False)]
 Config = Annotated[Path | None, Option(metavar="FILE", help="A TOML file of settings.")]
@@ -50,6 +50,9 @@ Script = Annotated[
     Literal["keep", "simplified", "traditional"] | None,
     Option(help="Convert Chinese. Default: keep."),
 ]
+Language = Annotated[
+    str | None, Option(metavar="CODE", help="Such as en, zh or de. Default: chosen from the text.")
+]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="Default: utf-8.")]
 Seed = Annotated[
     int | None, Option(metavar="N", help="For the split and the training. Default: 1.")
@@ -76,6 +79,10 @@ def prepare(
     case: Case = None,
     punctuation: Punctuation = None,
     script: Script = None,
+    language: Language = None,
+    format: Format = "auto",
+    text_field: TextField = None,
+    private: Private = "auto",
     encoding: Encoding = None,
     seed: Seed = None,
     json: Json = False,
@@ -86,14 +93,18 @@ def prepare(
     """
     import lmtool.train
 
-    report = lmtool.train.prepare(
-        corpus or [],
-        out,
-        settings=_settings(context, assignments),
-        config=config,
-        purpose=purpose,
-        note=note,
-    )
+    from .progress import progress_display
+
+    with progress_display() as display:
+        report = lmtool.train.prepare(
+            corpus or [],
+            out,
+            settings=_settings(context, assignments),
+            config=config,
+            purpose=purpose,
+            note=display.note,
+            progress=display.progress,
+        )
     result(to_json(asdict(report)) if json else "\n".join(report.lines()))
     suggest("train", out)
 
@@ -106,11 +117,16 @@ def train(
     ] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the last checkpoint.")] = False,
     from_run: Annotated[
-        Path | None, Option("--from", metavar="RUN", help="Fine-tune that run's model.")
+        Path | None,
+        Option("--from", metavar="RUN", help="Fine-tune that run, adding the new words."),
     ] = None,
     epochs: Annotated[int | None, Option(metavar="N", help="Passes over the text.")] = None,
     minutes: Annotated[
         float | None, Option(metavar="M", help="Fit the whole schedule into this time.")
+    ] = None,
+    counts: Annotated[
+        Literal["auto", "yes", "no"] | None,
+        Option(help="Keep a table of n-gram counts beside the network. auto: where it helps."),
     ] = None,
     preset: Annotated[
         str | None, Option(metavar="NAME", help="Such as tiny, base, large or char-small.")
@@ -131,6 +147,10 @@ def train(
     case: Case = None,
     punctuation: Punctuation = None,
     script: Script = None,
+    language: Language = None,
+    format: Format = "auto",
+    text_field: TextField = None,
+    private: Private = "auto",
     encoding: Encoding = None,
     seed: Seed = None,
     device: Device = "auto",
@@ -177,7 +197,9 @@ def _settings(context: Context, assignments: list[str] | None) -> dict[str, obje
     from lmtool.train.settings import ALL_KEYS
 
     values = {
-        k: value for k, value in context.params.items() if k in ALL_KEYS and value is not None
+        key: value
+        for key, value in context.params.items()
+        if key in ALL_KEYS and getattr(context.get_parameter_source(key), "name", "") != "DEFAULT"
     }
     for assignment in assignments or []:
         key, equals, value = assignment.partition("=")

@@ -9,8 +9,9 @@ from pathlib import Path
 from .chunks import chunks
 from .errors import InputError
 from .model import LanguageModel
-from .text.sentences import is_prepared, read_sentences
-from .text.settings import ReadingSettings
+from .text.sentences import read_sentences
+from .text.settings import Format, ReadingSettings
+from .text.sources import is_prepared
 from .vocabulary.ids import END
 
 SENTENCES_AT_ONCE, CHARACTERS_AT_ONCE = 2048, 1 << 19
@@ -18,7 +19,10 @@ SENTENCES_AT_ONCE, CHARACTERS_AT_ONCE = 2048, 1 << 19
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Token-weighted figures, with one `</s>` a sentence and the plain `<unk>` probability."""
+    """Token-weighted figures, with one `</s>` a sentence and the plain `<unk>` probability.
+
+    Only `bits_per_character` also charges each unknown word for its spelling, as `score` does.
+    """
 
     perplexity: float
     perplexity_without_oov: float
@@ -34,19 +38,25 @@ def evaluate(
     path: str | PathLike[str],
     *,
     stream: bool = False,
+    format: Format = "auto",
+    text_field: str | None = None,
     encoding: str = "utf-8",
     note: Callable[[str], None] = lambda message: None,
 ) -> Evaluation:
     """Score a file, read as the training text was. `stream` carries the state throughout."""
     path, scorer, encoder = Path(path), model.scorer, model.encoder
-    reading = replace(ReadingSettings.from_json(model.file.json("reading")), encoding=encoding)
+    stored = ReadingSettings.from_json(model.file.json("reading"))
+    field = text_field or stored.text_field
+    reading = replace(stored, encoding=encoding, format=format, text_field=field)
     texts = read_sentences(path, reading, model.tokenizer.settings, note)
     split = model.tokenizer.split_prepared if is_prepared(path) else model.tokenizer.tokenize
     state = scorer.start
-    total = unknown_total = 0.0
+    total = unknown_total = spellings = 0.0
     tokens = oov = sentences = characters = 0
     for chunk in chunks(texts, len, CHARACTERS_AT_ONCE, SENTENCES_AT_ONCE):
-        sequences = [[*encoder.encode(words)[0], END] for words in map(split, chunk) if words]
+        encoded = [encoder.encode(words) for words in map(split, chunk) if words]
+        sequences = [[*ids, END] for ids, _ in encoded]
+        spellings += sum(charge for _, charge in encoded)
         flat = [token for sequence in sequences for token in sequence]
         unknown = [place for place, token in enumerate(flat) if encoder.is_unknown(token)]
         if stream:
@@ -63,7 +73,7 @@ def evaluate(
     return Evaluation(
         perplexity=math.exp(-total / tokens),
         perplexity_without_oov=math.exp((unknown_total - total) / (tokens - oov)),
-        bits_per_character=-total / math.log(2) / characters,
+        bits_per_character=-(total + spellings) / math.log(2) / characters,
         tokens=tokens,
         oov=oov,
         sentences=sentences,

@@ -8,6 +8,7 @@ from lmtool.runtime.text.settings import ReadingSettings, TextSettings
 from .corpus import prepare as writing
 from .corpus.report import Report
 from .corpus.settings import CorpusSettings
+from .corpus.workers import Progress, no_progress
 from .recipe import Recipe
 from .settings import Choices, Location, Values, as_paths
 
@@ -20,6 +21,7 @@ def prepare(
     config: Location | None = None,
     purpose: str | None = None,
     note: Callable[[str], None] = lambda message: None,
+    progress: Progress = no_progress,
 ) -> Report:
     """Write train.txt, valid.txt, test.txt and a report into `out`. See `train` for the rest."""
     choices = Choices.gather(settings, preset=None, config=config, purpose=purpose)
@@ -31,4 +33,5 @@ def prepare(
         settings=choices.settings(CorpusSettings),
         seed=choices.settings(Recipe).seed,
         note=note,
+        progress=progress,
     )

@@ -108,7 +108,9 @@ class Choices:
         for settings in stored:
             group = type(settings)
             for key, value in sorted(self.given(group).items()):
-                if value != getattr(settings, key):
+                # What "auto" stood for is stored in its place.
+                is_open = value == "auto" and key in ("language", "tokens")
+                if value != getattr(settings, key) and not is_open:
                     found.append(f"{key} is {getattr(settings, key)}, not {value}")
         return found
 

@@ -152,7 +152,7 @@ def _fill(
     progress: StageProgress,
 ) -> None:
     progress("reading the text", 0)
-    reading = replace(parent.corpus.reading, encoding="utf-8").to_json() if parent else None
+    reading = parent.corpus.reading.for_new_text().to_json() if parent else None
     options = choices.settings(CorpusSettings)
     is_fixed = options.token_list is not None
     if parent and not options.vocabulary_size and (is_fixed := has_fixed_vocabulary(parent)):
@@ -167,6 +167,7 @@ def _fill(
         seed=choices.settings(Recipe).seed,
         vocabulary=parent.corpus.vocabulary if parent else None,
         note=note,
+        progress=progress,
     )
     for line in corpus.report.lines():
         note(line)

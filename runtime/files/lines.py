@@ -3,7 +3,7 @@
 import codecs
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -26,11 +26,23 @@ def read_lines(path: Path, encoding: str = "utf-8", *, advice: str = _ADVICE) ->
 
     `advice` ends the message about a wrong encoding, for files that --encoding does not cover.
     """
-    fragments = read_fragments(path, encoding, LONGEST_LINE + 1, advice=advice)
-    for number, (line, ended) in enumerate(fragments, 1):
-        if not ended:
+    return whole_lines(read_fragments(path, encoding, LONGEST_LINE + 1, advice=advice), path)
+
+
+def whole_lines(fragments: Iterable[tuple[str, bool]], path: Path) -> Iterator[str]:
+    """Join what `read_fragments` yields into lines, of at most `LONGEST_LINE` characters."""
+    held: list[str] = []
+    number, size = 1, 0
+    for fragment, ended in fragments:
+        held.append(fragment)
+        size += len(fragment)
+        if size > LONGEST_LINE:
             raise _too_long(path, number)
-        yield line
+        if ended:
+            yield "".join(held)
+            held, number, size = [], number + 1, 0
+    if held:
+        yield "".join(held)
 
 
 def read_whole(path: Path, most_bytes: int) -> str:
@@ -73,11 +85,19 @@ def arriving_lines(stream: io.BufferedReader, name: str, encoding: str) -> Itera
 
 
 def read_fragments(
-    path: Path, encoding: str, limit: int, *, advice: str = _ADVICE
+    path: Path,
+    encoding: str,
+    limit: int,
+    *,
+    advice: str = _ADVICE,
+    progress: Callable[[int], None] = lambda done: None,
 ) -> Iterator[tuple[str, bool]]:
-    """Yield (text, whether it ends its line), with at most `limit` characters at a time."""
+    """Yield (text, whether it ends its line), with at most `limit` characters at a time.
+
+    `progress` is told now and then how many bytes of the file have been read.
+    """
     number, column = 1, 0
-    for fragment in _decode(path, encoding, limit):
+    for fragment in _decode(path, encoding, limit, progress):
         _check_decoded(fragment, path, encoding, number, column, advice)
         ended = fragment.endswith("\n") or len(fragment) < limit
         # Files that were concatenated have a byte order mark in the middle too.
@@ -109,15 +129,23 @@ def _is_wide(fragment: str) -> bool:
     return fragment.count("\0") >= max(2, len(fragment) / 4)
 
 
-def _decode(path: Path, encoding: str, limit: int) -> Iterator[str]:
+def _decode(
+    path: Path, encoding: str, limit: int, progress: Callable[[int], None]
+) -> Iterator[str]:
     from xopen import xopen
 
     with (
         _explaining(path, encoding),
-        xopen(path, "rt", threads=0, encoding=encoding, errors="lmtool-mark") as file,
+        path.open("rb") as stored,
+        xopen(stored, "rt", threads=0, encoding=encoding, errors="lmtool-mark") as file,
     ):
+        unreported = 0
         while fragment := file.readline(limit):
             yield fragment
+            unreported += len(fragment)
+            if unreported > 1 << 18 and stored.seekable():
+                progress(stored.tell())
+                unreported = 0
 
 
 @contextmanager

@@ -6,6 +6,12 @@ from functools import cache
 
 HAN = "\u3005\u3007\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 MARKER = "▁"  # Begins a word, as in SentencePiece.
+# Colour codes, and characters that show nothing. The joiners U+200C and U+200D are not among them:
+# Persian and Hindi are spelled with those.
+_CONTROL = (
+    r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u061c\u180e"
+    r"\u200b\u200e\u200f\u202a-\u202e\u2060-\u206f\ufeff]"
+)
 
 
 @cache
@@ -25,6 +31,10 @@ def has_han(text: str) -> bool:
 def is_wide(character: str) -> bool:
     """Whether it belongs to East Asian writing that has no spaces. Korean has them."""
     return unicodedata.east_asian_width(character) in "WF" and not "가" <= character <= "힣"
+
+
+def drop_control(text: str) -> str:
+    return text if text.isprintable() else compiled(_CONTROL).sub("", text)
 
 
 def fold_apostrophes(text: str) -> str:

@@ -4,8 +4,9 @@ import re
 from functools import lru_cache
 
 from .characters import HAN, compiled
+from .settings import UNSTATED
+from .shorthand import MEASURE, NUMBER, expand_chinese, expand_english, expand_titles
 
-_NUMBER = r"(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)(?:\.[0-9]+)?"
 _MINUS = r"(?<![0-9A-Za-z%℃-])[-−](?=[0-9])"
 # Longer runs of digits with no commas are telephone numbers and the like.
 _LONGEST_AMOUNT = 9
@@ -13,10 +14,21 @@ _LONGEST_AMOUNT = 9
 _ENGLISH = rf"""(?ix)
     (?<![0-9])(?P<hour>[012]?[0-9]):(?P<minute>[0-5][0-9])(?![0-9])
   | (?<![0-9/])(?P<numerator>[1-9])/(?P<denominator>[2-9]|10)(?![0-9/])
-  | (?P<minus>(?<!\S){_MINUS})? (?P<currency>[$£€¥])? (?P<number>{_NUMBER})
+  | (?P<minus>(?<!\S){_MINUS})? (?P<currency>[$£€¥])? (?P<number>{NUMBER})
     (?: (?P<ordinal>st|nd|rd|th)\b | (?P<plural>(?<=0)'?s)\b | \ ?(?P<unit>%|℃|°C\b|°)
       | \ (?P<scale>thousand|million|billion|trillion)\b )?
 """
+_ONES = (
+    *("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"),
+    *("eleven", "twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen"),
+    "nineteen",
+)
+_TENS = "twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"
+_SCALES = {10**12: "trillion", 10**9: "billion", 10**6: "million", 1000: "thousand", 100: "hundred"}
+_ORDINALS = {
+    **{"one": "first", "two": "second", "three": "third", "five": "fifth", "eight": "eighth"},
+    **{"nine": "ninth", "twelve": "twelfth"},
+}
 _ENGLISH_MONEY = {
     "$": ("dollar", "dollars", "cent", "cents"),
     "£": ("pound", "pounds", "penny", "pence"),
@@ -31,28 +43,29 @@ _CHINESE = rf"""(?x)
   | (?P<hour>[012]?[0-9]):(?P<minute>[0-5][0-9])(?![0-9])
   | (?P<numerator>[0-9]{{1,2}})/(?P<denominator>[0-9]{{1,3}})(?![0-9])
   | (?P<range>(?<=[0-9%℃])[-—~](?=[1-9]))
-  | (?P<minus>{_MINUS})? (?P<currency>[$£€¥])? (?P<number>{_NUMBER})
+  | (?P<minus>{_MINUS})? (?P<currency>[$£€¥])? (?P<number>{NUMBER})
     (?P<scale>[万亿]*) (?P<unit>%|‰|℃|°[Cc])?
 """
 # Newspapers write 3·5%, but 9·11 is a date.
 _RAISED_POINT = "(?<=[0-9])·(?=[0-9]+[%‰万亿倍元米吨公])"
 _CHINESE_AFTER = {"$": "美元", "£": "英镑", "€": "欧元", "¥": "元", "℃": "摄氏度", "°c": "摄氏度"}
 _CHINESE_BEFORE = {"%": "百分之", "‰": "千分之"}
-# 2 is 两 before these, and 二 elsewhere.
-_MEASURE = (
-    "[个位名人次天种条件家只张本台辆架座场项份块元岁倍周点米吨斤套部所枚颗艘千百万亿]"
-    "|年(?!级)|小时|分钟|公里|公斤"
-)
 
 
-def spell_numbers(text: str) -> str:
-    """Spell in Chinese if `text` has at least as many Han characters as Latin words."""
+def spell_numbers(text: str, language: str = "auto") -> str:
+    """Spell the numbers of normalised text. In a language that we cannot spell, they stay."""
+    expands = language != UNSTATED
     if not compiled("[0-9]").search(text):
+        return expand_titles(text) if language in ("auto", "en") else text
+    if language in ("auto", UNSTATED):
+        han = 0 if text.isascii() else len(compiled(f"[{HAN}]").findall(text))
+        language = "zh" if han and han >= len(compiled("[A-Za-z]+").findall(text)) else "en"
+    if language == "zh":
+        text = compiled(_RAISED_POINT).sub(".", text)
+        return compiled(_CHINESE).sub(_chinese, expand_chinese(text) if expands else text)
+    if language != "en":
         return text
-    han = 0 if text.isascii() else len(compiled(f"[{HAN}]").findall(text))
-    if han and han >= len(compiled("[A-Za-z]+").findall(text)):
-        return compiled(_CHINESE).sub(_chinese, compiled(_RAISED_POINT).sub(".", text))
-    spelled = compiled(_ENGLISH).sub(_spaced_english, text)
+    spelled = compiled(_ENGLISH).sub(_spaced_english, expand_english(text) if expands else text)
     return spelled.upper().replace("<UNK>", "<unk>") if text.isupper() else spelled
 
 
@@ -77,7 +90,7 @@ def _english(match: re.Match[str]) -> str:
         return f"{_words(int(match['hour']))} {minutes}"
     if match["numerator"]:
         count, parts = int(match["numerator"]), int(match["denominator"])
-        part = {2: "half", 4: "quarter"}.get(parts) or _words(parts, "ordinal")
+        part = {2: "half", 4: "quarter"}.get(parts) or _ordinal(parts)
         return f"{_words(count)} {part if count == 1 else _plural(part)}"
 
     number, unit, scale = match["number"], match["unit"], match["scale"]
@@ -85,9 +98,9 @@ def _english(match: re.Match[str]) -> str:
     if match["currency"] and not scale:
         words = _english_money(number, match["currency"])
     elif match["ordinal"] and "." not in number and not _is_code(number):
-        words = _words(int(number.replace(",", "")), "ordinal")
+        words = _ordinal(int(number.replace(",", "")))
     elif not is_amount and compiled("1[1-9][0-9][0-9]|20[0-9][0-9]").fullmatch(number):
-        words = _words(int(number), "year")
+        words = _year(int(number))
     else:
         words = _english_decimal(number)
     if match["plural"]:
@@ -128,10 +141,29 @@ def _plural(words: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _words(number: int, kind: str = "cardinal") -> str:
-    from num2words import num2words
+def _words(number: int) -> str:
+    if number < 20:
+        return _ONES[number]
+    size = next(size for size in (*_SCALES, 10) if number >= size)
+    count, rest = divmod(number, size)
+    head = _TENS[count - 2] if size == 10 else f"{_words(count)} {_SCALES[size]}"
+    if not rest:
+        return head
+    return f"{head} and {_words(rest)}" if rest < 100 <= size else f"{head} {_words(rest)}"
 
-    return str(num2words(number, to=kind)).replace("-", " ").replace(",", "")
+
+def _ordinal(number: int) -> str:
+    *others, last = _words(number).split()
+    regular = last[:-1] + "ieth" if last.endswith("y") else last + "th"
+    return " ".join([*others, _ORDINALS.get(last, regular)])
+
+
+def _year(number: int) -> str:
+    century, year = divmod(number, 100)
+    if century == 20 and year < 10:
+        return _words(number)
+    ending = "oh " * (year < 10) + _words(year) if year else "hundred"
+    return f"{_words(century)} {ending}"
 
 
 def _chinese(match: re.Match[str]) -> str:
@@ -155,7 +187,7 @@ def _chinese(match: re.Match[str]) -> str:
     if decimals:
         words += "点" + _digits(decimals)
     is_ordinal = match.string.endswith("第", 0, match.start())
-    counts = words == "二" and compiled(_MEASURE).match(match.string, match.end("number"))
+    counts = words == "二" and compiled(MEASURE).match(match.string, match.end("number"))
     if not is_ordinal and (counts or words.startswith(("二千", "二万", "二亿"))):
         words = "两" + words[1:]
     unit = (match["unit"] or match["currency"] or "").lower()

@@ -1,11 +1,12 @@
 """Cutting words into characters or SentencePiece subwords."""
 
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
 from ..errors import InputError
+from ..lazy import lazy
 from ..vocabulary.ids import UNKNOWN_TOKEN
 from .characters import HAN, MARKER, compiled, has_han
 
@@ -66,7 +67,7 @@ class Subwords:
             pieces += piece if is_run and has_han(piece) else [piece]
         return [piece.lower() for piece in pieces] if self._folded else pieces
 
-    @cached_property
+    @lazy
     def pieces(self) -> list[str]:
         """Every piece that text can be cut into, as the model spells it."""
         model = self._processor
@@ -75,17 +76,17 @@ class Subwords:
             model.id_to_piece(i) for i in ids if not (model.is_control(i) or model.is_unknown(i))
         ]
 
-    @cached_property
+    @lazy
     def _adds_marker(self) -> bool:
         """Most models put a marker before any text. Those that we train leave it to the unit."""
         return "".join(self._processor.encode("a", out_type=str)).startswith(MARKER)
 
-    @cached_property
+    @lazy
     def _is_upper(self) -> bool:
         words = [piece for piece in self.pieces if not piece.startswith("<")]
         return self._folded and sum(map(str.isupper, words)) > sum(map(str.islower, words))
 
-    @cached_property
+    @lazy
     def _processor(self) -> Any:
         import sentencepiece
 

@@ -1,11 +1,31 @@
 """How text becomes tokens, and how a corpus becomes sentences. A model file carries both."""
 
 import binascii
+import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Literal, Self, get_args, get_origin
 
 from ..errors import InputError
+
+# The language of a model whose file names none. Each text's own language is then guessed, and no
+# shorthand is expanded, because that is how the model's training text was normalised.
+UNSTATED = "unstated"
+
+Format = Literal[
+    "auto",
+    "text",
+    "jsonl",
+    "csv",
+    "tsv",
+    "parquet",
+    "subtitles",
+    "kaldi",
+    "html",
+    "markdown",
+    "chat",
+]
+Private = Literal["auto", "drop", "keep"]
 
 
 @dataclass(frozen=True)
@@ -21,11 +41,17 @@ class TextSettings:
     script: Literal["keep", "simplified", "traditional"] = "keep"
     contractions: Literal["split", "keep"] = "split"
     numbers: Literal["keep", "spell"] = "keep"
+    control_characters: Literal["drop", "keep"] = "drop"
+    language: str = "auto"  # An ISO 639 code. Preparing a corpus replaces "auto" with one.
     user_words: tuple[str, ...] = ()
     subword_model: bytes = b""
 
     def __post_init__(self) -> None:
         _check_choices(self)
+        if not re.fullmatch(f"auto|{UNSTATED}|[a-z]{{2,3}}", self.language):
+            raise InputError(
+                f"language cannot be {self.language!r:.60}. Give a code such as en, zh or de."
+            )
         if not all(isinstance(word, str) for word in self.user_words):
             raise InputError("user_words must be a list of words.")
 
@@ -50,7 +76,7 @@ class TextSettings:
             "user_words": tuple(data["user_words"]),
             "subword_model": binascii.a2b_base64(data["subword_model"]),
         }
-        return cls(**{**data, **decoded})
+        return cls(**{"language": UNSTATED, **data, **decoded})
 
 
 @dataclass(frozen=True)
@@ -60,21 +86,33 @@ class ReadingSettings:
     unit: Literal["sentence", "line", "utterance"] = "sentence"
     unwrap: Literal["auto", "yes", "no"] = "auto"
     encoding: str = "utf-8"
+    format: Format = "auto"
     text_field: str = "text"
     html: Literal["drop", "keep"] = "drop"
     links: Literal["drop", "keep"] = "drop"
     emoji: Literal["drop", "keep"] = "drop"
-    control_characters: Literal["drop", "keep"] = "drop"
+    private: Private = "auto"  # "auto" drops it from all but pretokenized text.
 
     def __post_init__(self) -> None:
         _check_choices(self)
+
+    def for_new_text(
+        self, *, encoding: str = "utf-8", format: Format = "auto", private: Private = "auto"
+    ) -> Self:
+        """Return a model's settings without those that were true only of its own corpus."""
+        return replace(self, encoding=encoding, format=format, private=private)
+
+    def drops_private(self, text: TextSettings) -> bool:
+        return self.private == "drop" or (self.private == "auto" and not text.pretokenized)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
-        return cls(**data)
+        # Format 1 has no `private`, and has `control_characters` here.
+        known = {key: value for key, value in data.items() if key != "control_characters"}
+        return cls(**{"private": "keep", **known})
 
 
 def _check_choices(settings: TextSettings | ReadingSettings) -> None:

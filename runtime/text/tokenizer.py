@@ -1,17 +1,17 @@
 """Text to tokens. docs/text.md gives the rules."""
 
 import unicodedata
-from functools import cached_property
 from typing import Any, Self
 
 from ..errors import InputError
-from .characters import HAN, compiled, fold_apostrophes, fold_width, has_han
+from ..lazy import lazy
+from .characters import HAN, compiled, drop_control, fold_apostrophes, fold_width, has_han
+from .chinese import LongestMatch, convert_script, load_jieba
 from .numbers import spell_numbers
 from .pieces import PieceSplitter, Subwords
-from .scripts import convert_script
-from .segmentation import LongestMatch, load_jieba
-from .settings import TextSettings
-from .words import WordSplitter
+from .settings import UNSTATED, TextSettings
+from .shorthand import TITLES
+from .words import COMMON_HAN, WordSplitter
 
 
 class Tokenizer:
@@ -20,6 +20,13 @@ class Tokenizer:
     def __init__(self, settings: TextSettings) -> None:
         self.settings = settings
         self._marks_words = settings.marks_words
+        # What `tokenize` may take for granted in the commonest texts, which need no rule.
+        self._folds = settings.case == "fold"
+        self._splits_plainly = not (settings.marks_words or settings.pretokenized)
+        self._lists_han = (
+            self._splits_plainly and settings.tokens == "auto" and settings.script == "keep"
+        )
+        self._titles = frozenset(TITLES if settings.numbers == "spell" else ())
         self._words = WordSplitter(
             punctuation=settings.punctuation == "keep",
             contractions=settings.contractions == "keep" or settings.marks_words,
@@ -31,6 +38,17 @@ class Tokenizer:
 
     def tokenize(self, text: str) -> list[str]:
         """Return the normalised tokens of one sequence."""
+        if text.isascii():
+            if (
+                self._splits_plainly
+                and self._folds
+                and text.encode().translate(None, b" ").isalpha()
+            ):
+                words = text.lower().split()
+                if self._titles.isdisjoint(words):
+                    return words
+        elif self._lists_han and compiled(f"[{COMMON_HAN}]+").fullmatch(text):
+            return list(text)
         if self._marks_words:
             return self._pieces.split(self.prepare(text))
         if self.settings.pretokenized:
@@ -43,14 +61,18 @@ class Tokenizer:
         settings = self.settings
         if settings.pretokenized:
             return text
-        if settings.case == "fold":
+        if settings.control_characters == "drop":
+            text = drop_control(text)
+        if self._folds:
             text = text.lower()
         if text.isascii():
             return text
         if settings.width == "fold":
             text = fold_width(text)
         text = unicodedata.normalize("NFC", fold_apostrophes(text))
-        return text if settings.script == "keep" else convert_script(text, settings.script)
+        if settings.script == "keep":
+            return text
+        return convert_script(text, settings.script, spare_names=settings.language != UNSTATED)
 
     def prepare(self, text: str) -> str:
         """Return the line of a prepared corpus: spaced tokens, or words not yet cut into pieces."""
@@ -65,7 +87,7 @@ class Tokenizer:
         """Return the tokens of the text that `prepare` made `line` from."""
         return self._pieces.split(line) if self._marks_words else line.split()
 
-    @cached_property
+    @lazy
     def subwords(self) -> Subwords:
         settings = self.settings
         if not settings.subword_model:
@@ -74,8 +96,8 @@ class Tokenizer:
         return Subwords(settings.subword_model, folded=folded)
 
     def _rewrite(self, text: str) -> str:
-        text = self.normalize(text)
-        return spell_numbers(text) if self.settings.numbers == "spell" else text
+        text, settings = self.normalize(text), self.settings
+        return spell_numbers(text, settings.language) if settings.numbers == "spell" else text
 
     def _segment(self, words: list[str]) -> list[str]:
         if not has_han("".join(words)):
@@ -93,14 +115,14 @@ class Tokenizer:
         cut = self._longest_match.split
         return [part for word in words for part in (cut(word) if has_han(word) else [word])]
 
-    @cached_property
+    @lazy
     def _pieces(self) -> PieceSplitter:
         return PieceSplitter(list if self.settings.tokens == "char" else self.subwords.cut)
 
-    @cached_property
+    @lazy
     def _jieba(self) -> Any:
         return load_jieba(tuple(map(self.normalize, self.settings.user_words)))
 
-    @cached_property
+    @lazy
     def _longest_match(self) -> LongestMatch:
         return LongestMatch(self.settings.user_words)

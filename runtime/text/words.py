@@ -12,7 +12,7 @@ CLITIC = re.compile(f"'{_ENDINGS}|(?i:n't)")
 _ASCII_PUNCTUATION = r"!-/:-@\[-`{-~"
 # Text of only these and ASCII needs no Unicode properties, so the faster `re` can split it.
 _COMMON_PUNCTUATION = "\u2010-\u2027\u3001-\u3003\u3008-\u3011"
-_COMMON_HAN = "\u4e00-\u9fff"
+COMMON_HAN = "\u4e00-\u9fff"
 
 
 class WordSplitter:
@@ -28,9 +28,9 @@ class WordSplitter:
             if text.encode().replace(b" ", b"").isalnum():
                 return text.split()
             return _finder("ascii", *self._options)(text)
-        if compiled(f"[{_COMMON_HAN}]+").fullmatch(text):
+        if compiled(f"[{COMMON_HAN}]+").fullmatch(text):
             return [text] if self._han_runs else list(text)
-        common = compiled(f"[\0-\x7f{_COMMON_PUNCTUATION}{_COMMON_HAN}]+").fullmatch(text)
+        common = compiled(f"[\0-\x7f{_COMMON_PUNCTUATION}{COMMON_HAN}]+").fullmatch(text)
         return _finder("common" if common else "any", *self._options)(text)
 
 

@@ -1,21 +1,30 @@
-"""Recognising hard-wrapped text, and joining its lines into paragraphs."""
+"""Recognising hard-wrapped text, and joining its lines into paragraphs.
+
+One file may hold both wrapped prose and lines that stand alone, so each section is judged apart.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from .characters import is_wide
+from .characters import compiled, is_wide
 
-_SAMPLE_SIZE = 60_000  # characters
+_WINDOW = 60_000  # characters
 _NARROWEST, _WIDEST = 30, 135  # columns
-_ENDS_SENTENCE = re.compile(r"[.!?。！？；;…][\s\"'”’)）」』]*\Z")
+_CLOSERS = " \t\"'”’)）」』"
+_ENDS = tuple(".!?。！？；;…")
 _HOLDS_SENTENCE_END = re.compile(r"[.!?][\"'”’)]*(?:\s|\Z)|[。！？]")
+_HOLDS_FULL_STOP = re.compile(r"[.。](?:(?<=。)|(?![^\s\"'”’)]))")
+_WIDE = "[\u2e80-\u9fff\uf900-\ufaff\ufe30-\ufe4f\uff01-\uff60\U00020000-\U0003ffff]+"
+# `_kind` gives each line a letter. Forty lines with no full stop are a list, and so are forty that
+# each end a sentence.
+_LIST = re.compile(r"(?:[aq] *){40,}|(?<=[eq])(?: *[eq]){40,}")
 
 
 @dataclass(frozen=True)
 class Layout:
-    """How the lines at the start of a file are laid out."""
+    """How the lines of a section are laid out."""
 
     wrapped: bool
     width: int
@@ -25,45 +34,28 @@ class Layout:
     def ends_paragraph(self, line: str, blanks: int, following: str) -> bool:
         if blanks > self.gap:
             return True
-        return (
-            self.wrapped
-            and not self.blank_lines_divide
-            and not _is_full(line, following, self.width)
-        )
+        if not self.wrapped:
+            return False
+        # Where blank lines divide paragraphs, the margin may be more ragged.
+        full = _is_full(line, following, self.width, 0.5 if self.blank_lines_divide else 0.85)
+        return not full or len(line) > 2 * self.width
 
 
-def take_sample(lines: Iterator[str]) -> list[str]:
-    """Take enough lines from the start to judge the layout by."""
-    sample, size = [], 0
-    for line in lines:
-        sample.append(line)
-        size += len(line) + 1
-        if size >= _SAMPLE_SIZE:
-            break
-    return sample
-
-
-def measure_layout(sample: Sequence[str]) -> Layout:
-    """Text is wrapped if it has sentences, and most lines stop within one, for lack of room."""
-    filled = [(number, line.rstrip()) for number, line in enumerate(sample) if line.strip()]
-    pairs = [(j - i - 1, line, following) for (i, line), (j, following) in pairwise(filled)]
-    if not pairs:
-        return Layout(wrapped=False, width=0, gap=0, blank_lines_divide=True)
-    gap = min(blanks for blanks, _, _ in pairs)
-    close = [(line, following) for blanks, line, following in pairs if blanks == gap]
-    width = sorted(_columns(line) for line, _ in close)[len(close) * 19 // 20]
-    broken = sum(
-        _is_full(line, following, width) and not _ENDS_SENTENCE.search(line)
-        for line, following in close
-    )
-    punctuated = sum(_HOLDS_SENTENCE_END.search(line) is not None for _, line in filled)
-    wrapped = (
-        _NARROWEST <= width <= _WIDEST
-        and broken >= 0.4 * len(close)
-        and punctuated >= 0.1 * len(filled)
-    )
-    divided = len(pairs) - len(close) >= 0.02 * len(pairs)
-    return Layout(wrapped, width, gap if wrapped else 0, blank_lines_divide=divided)
+def sections(lines: Iterable[str], *, forced: bool) -> Iterator[tuple[list[str], Layout | None]]:
+    """Yield runs of lines, each with its layout if they are to be joined. `forced` joins all."""
+    is_likely = True  # at the start of the file, and straight after wrapped text
+    for window, kinds in _windows(lines):
+        lists = [] if forced else [found.span() for found in _LIST.finditer(kinds)]
+        start = 0
+        for end, after in [*lists, (len(window), len(window))]:
+            if section := window[start:end]:
+                layout = _measure(section, is_likely=is_likely)
+                is_likely = forced or layout.wrapped
+                yield section, layout if is_likely else None
+            if after > end:
+                is_likely = False
+                yield window[end:after], None
+            start = after
 
 
 def unwrap(lines: Iterable[str], layout: Layout) -> Iterator[tuple[str, bool]]:
@@ -81,16 +73,73 @@ def unwrap(lines: Iterable[str], layout: Layout) -> Iterator[tuple[str, bool]]:
         yield previous.lstrip(), True
 
 
+def join_lines(lines: Sequence[str]) -> str:
+    """Join lines that are not blank, with a space wherever the script has them."""
+    return (
+        "".join(line + _joint(line, following) for line, following in pairwise(lines)) + lines[-1]
+    )
+
+
+def ends_sentence(line: str) -> bool:
+    return line.rstrip(_CLOSERS).endswith(_ENDS)
+
+
+def _kind(line: str) -> str:
+    if not line.strip():
+        return " "
+    if ("." in line or "。" in line) and _HOLDS_FULL_STOP.search(line):
+        return "e" if ends_sentence(line) else "m"
+    return "q" if ends_sentence(line) else "a"
+
+
+def _windows(lines: Iterable[str]) -> Iterator[tuple[list[str], str]]:
+    """Yield lines and their kinds, cut after a sentence. The last window is never a scrap."""
+    held: list[str] = []
+    size = 0
+    for line in lines:
+        held.append(line)
+        size += len(line) + 1
+        if size >= _WINDOW * 1.25:
+            kinds = "".join(map(_kind, held[: len(held) * 4 // 5 + 1]))
+            half = len(kinds) // 2
+            cut = kinds.rfind("e ", half) + 1 or kinds.rfind("e", half) + 1 or len(kinds)
+            yield held[:cut], kinds[:cut]
+            held = held[cut:]
+            size = sum(map(len, held)) + len(held)
+    yield held, "".join(map(_kind, held))
+
+
+def _measure(section: Sequence[str], *, is_likely: bool) -> Layout:
+    """Text is wrapped if it has sentences, and most lines stop within one, for lack of room."""
+    filled = [(number, line.rstrip()) for number, line in enumerate(section) if line.strip()]
+    pairs = [(j - i - 1, line, following) for (i, line), (j, following) in pairwise(filled)]
+    if not pairs:
+        return Layout(wrapped=False, width=0, gap=0, blank_lines_divide=True)
+    gap = min(blanks for blanks, _, _ in pairs)
+    close = [(line, following) for blanks, line, following in pairs if blanks == gap]
+    width = sorted(_columns(line) for line, _ in close)[len(close) * 19 // 20]
+    broken = sum(not ends_sentence(line) and _is_full(line, after, width) for line, after in close)
+    # A few lines between two lists may have like lengths by chance.
+    needed = 0.4 * len(close) if is_likely else max(0.4 * len(close) + 4, 8)
+    wrapped = (
+        _NARROWEST <= width <= _WIDEST
+        and broken >= needed
+        and sum(bool(_HOLDS_SENTENCE_END.search(line)) for _, line in filled) >= 0.1 * len(filled)
+    )
+    divided = len(pairs) - len(close) >= 0.02 * len(pairs)
+    return Layout(wrapped, width, gap if wrapped else 0, blank_lines_divide=divided)
+
+
 def _joint(line: str, following: str) -> str:
     hyphenated = line.endswith("-") and line[-2:-1].strip()
     return "" if hyphenated or is_wide(line[-1]) or is_wide(following[0]) else " "
 
 
-def _is_full(line: str, following: str, width: int) -> bool:
+def _is_full(line: str, following: str, width: int, share: float = 0.85) -> bool:
     word = following.split(maxsplit=1)[0]
-    needed = 2 if any(map(is_wide, word)) else len(word) + 1
-    return _columns(line) + needed > 0.85 * width
+    needed = len(word) + 1 if word.isascii() or not compiled(_WIDE).search(word) else 2
+    return _columns(line) + needed > share * width
 
 
 def _columns(line: str) -> int:
-    return len(line) if line.isascii() else len(line) + sum(map(is_wide, line[:_WIDEST]))
+    return len(line) if line.isascii() else 2 * len(line) - len(compiled(_WIDE).sub("", line))

@@ -24,7 +24,7 @@ def test_figures_count_one_end_a_sentence_and_the_plain_unknown(lm, tmp_path, st
     assert found.perplexity == pytest.approx(math.exp(-total / 18))
     assert found.perplexity_without_oov == pytest.approx(math.exp(-sum(known) / 17))
     assert found.bits_per_character == pytest.approx(
-        -total / math.log(2) / (len("".join(LINES)) + 3)
+        -(total + lm.vocabulary.unknown_log_prob("xqz")) / math.log(2) / (len("".join(LINES)) + 3)
     )
 
 
@@ -32,3 +32,11 @@ def test_a_file_with_no_text_is_named(lm, tmp_path):
     (tmp_path / "empty.txt").write_text("\n\n")
     with pytest.raises(LmtoolError, match=r"empty\.txt has no text"):
         evaluate(lm, tmp_path / "empty.txt")
+
+
+def test_text_in_another_language_costs_more_and_is_said_to_be_unknown(lm, lmtool, tmp_path):
+    (tmp_path / "en.txt").write_text("The cat sat on the mat.\n" * 3)
+    (tmp_path / "ru.txt").write_text("Кошка сидела на коврике.\n" * 3, "utf-8")
+    english, russian = (evaluate(lm, tmp_path / name) for name in ("en.txt", "ru.txt"))
+    assert russian.bits_per_character > 5 * english.bits_per_character
+    assert lmtool("eval", lm.path, "ru.txt").stdout.startswith("80% of the tokens are unknown")

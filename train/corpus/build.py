@@ -8,20 +8,21 @@ from tempfile import TemporaryDirectory
 from lmtool.runtime.errors import InputError
 from lmtool.runtime.files.model_file import MAX_VOCABULARY
 from lmtool.runtime.text.characters import has_han
-from lmtool.runtime.text.sentences import PARTS
 from lmtool.runtime.text.settings import ReadingSettings, TextSettings
+from lmtool.runtime.text.sources import PARTS
 from lmtool.runtime.text.tokenizer import Tokenizer
 from lmtool.runtime.vocabulary.ids import END, Vocabulary
 
 from .corpus import Corpus, ids_path, map_ids
 from .encoding import count_tokens, write_ids
 from .parts import Parts, write_parts
-from .report import PartReport, Report, count_overlap, shorten
+from .report import PartReport, Report, count_overlap, describe_language, shorten
 from .settings import CorpusSettings
 from .sources import fingerprint
 from .spellings import usual_spellings
 from .subwords import train_subwords
 from .token_choice import choose_tokens
+from .workers import Progress, no_progress
 
 _ALARMING_UNKNOWN_RATE = 0.3
 
@@ -36,6 +37,7 @@ def build_corpus(
     seed: int,
     vocabulary: Vocabulary | None = None,
     note: Callable[[str], None],
+    progress: Progress = no_progress,
 ) -> Corpus:
     """Write the ids of `sources` into `folder`.
 
@@ -53,10 +55,12 @@ def build_corpus(
             settings=settings,
             seed=seed,
             note=note,
+            progress=progress,
+            keeps_text=vocabulary is not None,
         )
         if vocabulary is not None and parts.prepared_vocabulary is not None:
             parts = _for_model(parts, text)
-        corpus = encode_parts(parts, folder, settings, vocabulary, note)
+        corpus = encode_parts(parts, folder, settings, vocabulary, note, progress)
     corpus.save_description(folder)
     return corpus
 
@@ -67,20 +71,20 @@ def encode_parts(
     settings: CorpusSettings,
     vocabulary: Vocabulary | None,
     note: Callable[[str], None],
+    progress: Progress,
 ) -> Corpus:
     text, paths = parts.text, parts.paths
     if text.tokens == "subword" and not text.subword_model:
-        text = replace(
-            text, subword_model=train_subwords(paths["train"], text, settings.vocabulary_size)
-        )
+        model = train_subwords(paths["train"], text, settings.vocabulary_size, progress)
+        text = replace(text, subword_model=model)
     tokenizer = Tokenizer(text)
     if vocabulary is None:
-        vocabulary = _build_vocabulary(parts, tokenizer, settings)
+        vocabulary = _build_vocabulary(parts, tokenizer, settings, progress)
     elif (room := (settings.vocabulary_size or MAX_VOCABULARY) - len(vocabulary)) > 0:
-        own = _build_vocabulary(parts, tokenizer, replace(settings, vocabulary_size=None))
+        own = _build_vocabulary(parts, tokenizer, replace(settings, vocabulary_size=None), progress)
         vocabulary = _extended(vocabulary, own, room)
     counts = {
-        part: write_ids(paths[part], ids_path(folder, part), tokenizer, vocabulary)
+        part: write_ids(paths[part], ids_path(folder, part), tokenizer, vocabulary, progress)
         for part in PARTS
     }
 
@@ -99,6 +103,9 @@ def encode_parts(
         ),
         overlap=count_overlap(paths["train"], paths["test"]),
         examples=tuple((shorten(raw), shorten(done)) for raw, done in parts.training.examples),
+        files=tuple(parts.files),
+        private=parts.private,
+        language=describe_language(text),
     )
     if train.unknown_rate > _ALARMING_UNKNOWN_RATE:
         note(
@@ -120,18 +127,23 @@ def encode_parts(
 
 def _for_model(parts: Parts, text: TextSettings) -> Parts:
     """Fine-tuning keeps the model's own settings, so the prepared text must have been made so."""
-    if not text.pretokenized and replace(parts.text, subword_model=text.subword_model) != text:
+    # The language changes no token but a spelled number.
+    language = parts.text.language if text.numbers == "spell" else text.language
+    own = replace(parts.text, subword_model=text.subword_model, language=language)
+    if not text.pretokenized and own != text:
         raise InputError(
             "This corpus was prepared with other settings than the model's. Give the raw text."
         )
     return replace(parts, text=text)
 
 
-def _build_vocabulary(parts: Parts, tokenizer: Tokenizer, settings: CorpusSettings) -> Vocabulary:
+def _build_vocabulary(
+    parts: Parts, tokenizer: Tokenizer, settings: CorpusSettings, progress: Progress
+) -> Vocabulary:
     earlier = parts.prepared_vocabulary
     if earlier is not None and not (settings.vocabulary_size or settings.token_list):
         return earlier
-    counts = count_tokens(parts.paths["train"], tokenizer.split_prepared)
+    counts = count_tokens(parts.paths["train"], tokenizer.split_prepared, progress)
     if not (tokens := choose_tokens(counts, tokenizer, settings)):
         source = settings.token_list or "The training text"
         raise InputError(f"{source} has no token but <unk> and the like, so none can be learned.")
@@ -139,7 +151,7 @@ def _build_vocabulary(parts: Parts, tokenizer: Tokenizer, settings: CorpusSettin
         spellings = {token: earlier.spelling(i) for token, i in earlier.ids.items()}
         capitalized = earlier.capitalized
     else:
-        spellings = usual_spellings(parts.training.surfaces, tokenizer)
+        spellings = usual_spellings(parts.training.surfaces, tokenizer, set(tokens))
         capitalized = parts.training.surfaces.capitalized
     shown = {token: tokenizer.settings.show(spellings.get(token, token)) for token in tokens}
     return Vocabulary(tokens, shown, capitalized=capitalized)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from lmtool.runtime.errors import RunError
 from lmtool.runtime.files.atomic import write_atomically
 from lmtool.runtime.text.settings import ReadingSettings, TextSettings
+from lmtool.runtime.text.sources import PARTS
 from lmtool.runtime.vocabulary.ids import Vocabulary
 
 from .encoding import ID_TYPE
@@ -27,6 +28,13 @@ def ids_path(folder: Path, part: str) -> Path:
 
 def map_ids(folder: Path, part: str, tokens: int) -> NDArray[np.int32]:
     return np.memmap(ids_path(folder, part), ID_TYPE, "r", shape=(tokens,))
+
+
+def _largest_id(path: Path) -> int:
+    """Read in blocks, since the pages of a mapped file would all count as the process's memory."""
+    with path.open("rb") as file:
+        blocks = iter(lambda: file.read(1 << 22), b"")
+        return max(int(np.frombuffer(block, "<u4").max()) for block in blocks)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +66,7 @@ class Corpus:
                 report=report,
                 sources=data["sources"],
             )
-            corpus._check_ids()
+            corpus._check_ids(folder)
         except (*DAMAGE, OverflowError) as error:
             raise RunError(
                 f"The corpus in {folder} is missing or damaged ({error}). Start a new run."
@@ -79,8 +87,8 @@ class Corpus:
         """Return the sources that now differ or are gone."""
         return [path for path, digest in self.sources.items() if fingerprint(Path(path)) != digest]
 
-    def _check_ids(self) -> None:
+    def _check_ids(self, folder: Path) -> None:
         size = len(self.vocabulary)
-        fits = all(ids.view("<u4").max() < size for ids in (self.train, self.valid, self.test))
+        fits = all(_largest_id(ids_path(folder, part)) < size for part in PARTS)
         if not fits or self.counts.shape != (size,):
             raise ValueError("its ids or counts do not fit its vocabulary")

@@ -12,35 +12,38 @@ from lmtool.runtime.text.tokenizer import Tokenizer
 from lmtool.runtime.vocabulary.ids import END, Vocabulary
 
 from .counting import add_counts
-from .workers import parallel_map
+from .workers import Progress, parallel_map
 
 ID_TYPE = np.dtype("<i4")
 _BATCH_BYTES = 1 << 20
 
 
-def count_tokens(path: Path, split: Callable[[str], list[str]]) -> Counter[str]:
+def count_tokens(path: Path, split: Callable[[str], list[str]], progress: Progress) -> Counter[str]:
     total: Counter[str] = Counter()
-    for counts in parallel_map(partial(_count, split), _batches(path)):
+    for counts in parallel_map(partial(_count, split), _batches(path, "counting tokens", progress)):
         add_counts(total, counts)
     return total
 
 
 def write_ids(
-    path: Path, out: Path, tokenizer: Tokenizer, vocabulary: Vocabulary
+    path: Path, out: Path, tokenizer: Tokenizer, vocabulary: Vocabulary, progress: Progress
 ) -> NDArray[np.int64]:
     """Write the ids, with END after each sentence. Return how often each occurs: [V]."""
     counts = np.zeros(len(vocabulary), np.int64)
+    batches = _batches(path, f"encoding the {path.stem} part", progress)
     with out.open("wb") as file:
-        for ids in parallel_map(partial(_encode, tokenizer, vocabulary), _batches(path)):
+        for ids in parallel_map(partial(_encode, tokenizer, vocabulary), batches):
             file.write(ids.tobytes())
             counts += np.bincount(ids, minlength=len(counts))
     return counts
 
 
-def _batches(path: Path) -> Iterator[bytes]:
+def _batches(path: Path, stage: str, progress: Progress) -> Iterator[bytes]:
+    size = path.stat().st_size
     with path.open("rb") as file:
         while batch := file.read(_BATCH_BYTES) + file.readline():
             yield batch
+            progress(stage, file.tell() / size)
 
 
 def _count(split: Callable[[str], list[str]], batch: bytes) -> Counter[str]:

@@ -6,18 +6,21 @@ from pathlib import Path
 
 from lmtool.runtime.errors import InputError
 from lmtool.runtime.text.characters import han_runs
-from lmtool.runtime.text.sentences import PARTS, PREPARED_FILE, is_prepared
+from lmtool.runtime.text.documents import FileReport
+from lmtool.runtime.text.language import UNSPACED, detect_language
+from lmtool.runtime.text.private import hide_private
 from lmtool.runtime.text.settings import ReadingSettings, TextSettings
+from lmtool.runtime.text.sources import PARTS, PREPARED_FILE, find_sources, is_prepared
 from lmtool.runtime.text.tokenizer import Tokenizer
 from lmtool.runtime.vocabulary.ids import Vocabulary
 
-from .builtin import write_builtin_corpus
-from .cleaning import Cleaned, clean_files, copy_prepared
+from .cleaning import Cleaned, Reader, copy_prepared
 from .prepared import Prepared
 from .settings import CorpusSettings
-from .sources import find_sources
+from .sources import write_builtin_corpus
 from .splitting import split_corpus
 from .word_lists import read_first_column
+from .workers import Progress
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,8 @@ class Parts:
     text: TextSettings
     reading: ReadingSettings
     training: Cleaned
+    files: list[FileReport]  # of all three parts
+    private: int
     sources: list[Path]
     prepared_vocabulary: Vocabulary | None  # What `prepare` chose, if the source is its folder.
 
@@ -39,32 +44,43 @@ def write_parts(
     settings: CorpusSettings,
     seed: int,
     note: Callable[[str], None],
+    progress: Progress,
+    keeps_text: bool = False,
 ) -> Parts:
+    """Write the three parts into `folder`. With `keeps_text`, `text` is a model's own."""
     text = _load_models(text, settings, note)
-    files = find_sources(sources, settings, note)
+    files = find_sources(sources, reading, note, {"valid": settings.valid, "test": settings.test})
     used = [path for part in PARTS for path in files[part]]
     used += filter(None, (settings.token_list, settings.subword_model, settings.user_dictionary))
     prepared = _find_prepared(files["train"], text, note)
     if prepared:
-        text, reading = prepared.text, replace(prepared.reading, encoding=reading.encoding)
+        text, reading = prepared.text, _reading_beside(prepared, reading)
         used.append(files["train"][0].with_name(PREPARED_FILE))
     if not sources:
         note("No corpus was given, so this uses the built-in one: the Python language reference.")
         files["train"] = [folder / "built-in.txt"]
         write_builtin_corpus(files["train"][0])
 
+    own = reading if sources else replace(reading, encoding="utf-8", format="text", unwrap="no")
+    readers = {
+        part: Reader(
+            files[part],
+            own if part == "train" else reading,
+            verbatim=text.pretokenized,
+            progress=progress,
+        )
+        for part in PARTS
+    }
+    if not (prepared or keeps_text):
+        text = _suit(text, reading, settings, readers["train"].sample(), note)
+
     def clean(part: str, out: Path) -> Cleaned:
         if prepared and len(files[part]) == 1 and is_prepared(files[part][0]):
             return copy_prepared(files[part][0], out)
-        if part == "train" and not sources:
-            own = replace(reading, encoding="utf-8", unwrap="no")
-            return clean_files(files[part], out, Tokenizer(text), own, note)
-        return clean_files(files[part], out, Tokenizer(text), reading, note)
+        return readers[part].clean(out, Tokenizer(text))
 
     paths = {part: folder / f"{part}.txt" for part in PARTS}
-    for part in ("valid", "test"):
-        if files[part]:
-            clean(part, paths[part])
+    given = [clean(part, paths[part]) for part in ("valid", "test") if files[part]]
     whole = folder / "whole.txt"
     training = clean("train", whole)
     split_corpus(
@@ -75,8 +91,41 @@ def write_parts(
         tokens=training.tokens,
         seed=seed,
         note=note,
+        progress=progress,
     )
-    return Parts(paths, text, reading, training, used, prepared.vocabulary if prepared else None)
+    reports = [file for part in [training] * bool(sources) + given for file in part.files]
+    private = sum(part.private for part in [training, *given])
+    vocabulary = prepared.vocabulary if prepared else None
+    return Parts(paths, text, reading, training, reports, private, used, vocabulary)
+
+
+def _suit(
+    text: TextSettings,
+    reading: ReadingSettings,
+    settings: CorpusSettings,
+    samples: Sequence[tuple[str, float]],
+    note: Callable[[str], None],
+) -> TextSettings:
+    """Settle what the settings leave to the corpus: its language, and the tokens that suit that."""
+    if text.language == "auto":
+        text = replace(text, language=detect_language(samples))
+    is_open = text.tokens == "auto" and not (text.pretokenized or settings.token_list)
+    if is_open and text.language in UNSPACED:
+        text = replace(text, tokens="subword")
+    is_unasked = text.pretokenized and reading.private == "auto"
+    if is_unasked and any(hide_private(sample)[1] for sample, _ in samples):
+        note(
+            "This text seems to hold private numbers, addresses or keys, and --pretokenized "
+            "changes nothing. Add --private drop to remove them."
+        )
+    return text
+
+
+def _reading_beside(prepared: Prepared, reading: ReadingSettings) -> ReadingSettings:
+    """Return how to read raw held-out text that is given with a prepared folder."""
+    if reading.private == "drop" and not prepared.reading.drops_private(prepared.text):
+        raise InputError("This corpus was prepared with its private text. Give the raw text.")
+    return replace(prepared.reading, encoding=reading.encoding, format=reading.format)
 
 
 def _load_models(

@@ -1,6 +1,7 @@
 """What preparation did to a corpus."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -8,9 +9,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from lmtool.runtime.text.documents import FileReport
+from lmtool.runtime.text.language import NAMES, SPELLED, UNSPACED
+from lmtool.runtime.text.settings import UNSTATED, TextSettings
 from lmtool.runtime.vocabulary.ids import END, UNKNOWN
 
 _SHOWN = 120  # characters of an example
+_LISTED_FILES = 30
 
 
 @dataclass(frozen=True)
@@ -37,9 +42,18 @@ class Report:
     han_share: float  # Of the training tokens, without </s>.
     overlap: int  # Test sentences that the training part has too.
     examples: tuple[tuple[str, str], ...]  # before, after
+    files: tuple[FileReport, ...] = ()
+    private: int = 0  # Stretches of private text that became <unk>.
+    language: str = ""  # A sentence on the language, and on what follows from it.
 
     def lines(self) -> list[str]:
-        lines = [f"{'':5} {'sentences':>12} {'tokens':>14} {'unknown':>8}"]
+        lines = _file_lines(self.files) + [self.language] * bool(self.language)
+        if self.private:
+            lines.append(
+                f"Private text: {self.private:,} numbers, addresses and keys became <unk>. "
+                "--private keep leaves them in."
+            )
+        lines.append(f"{'':5} {'sentences':>12} {'tokens':>14} {'unknown':>8}")
         for name, part in (("train", self.train), ("valid", self.valid), ("test", self.test)):
             lines.append(
                 f"{name} ".ljust(6)
@@ -58,7 +72,44 @@ class Report:
     def from_json(cls, data: Mapping[str, Any]) -> Self:
         """Undo `dataclasses.asdict`."""
         parts = {name: PartReport(**data[name]) for name in ("train", "valid", "test")}
-        return cls(**{**data, **parts, "examples": tuple(map(tuple, data["examples"]))})
+        examples = tuple(map(tuple, data["examples"]))
+        files = tuple(FileReport(**file) for file in data.get("files", ()))
+        return cls(**{**data, **parts, "examples": examples, "files": files})
+
+
+def describe_language(text: TextSettings) -> str:
+    if text.language in ("auto", UNSTATED):
+        return ""
+    name = NAMES.get(text.language, text.language)
+    said = [f"Language: {name}; --language overrides that."]
+    if text.language in UNSPACED and text.marks_words:
+        tokens = "characters" if text.tokens == "char" else "subwords"
+        said.append(f"It has no spaces between words, so the tokens are {tokens}.")
+    if text.numbers == "spell" and text.language in SPELLED:
+        said.append(f"Numbers are spelled in {name}.")
+    elif text.numbers == "spell":
+        said.append("Numbers stay as digits: only English and Chinese ones can be spelled.")
+    return " ".join(said)
+
+
+def _file_lines(files: Sequence[FileReport]) -> list[str]:
+    """Of many files, list those that lost most, and sum the others up by how they were read."""
+    if len(files) <= _LISTED_FILES:
+        return list(map(str, files))
+    ranked = sorted(files, key=lambda file: file.kept - file.characters)
+    others: defaultdict[str, list[FileReport]] = defaultdict(list)
+    for file in ranked[_LISTED_FILES:]:
+        others[file.read_as.partition(",")[0]].append(file)
+    sums = [
+        FileReport(
+            f"{len(own):,} more files",
+            read_as,
+            sum(file.characters for file in own),
+            sum(file.kept for file in own),
+        )
+        for read_as, own in others.items()
+    ]
+    return list(map(str, ranked[:_LISTED_FILES] + sums))
 
 
 def shorten(example: str) -> str:

@@ -21,6 +21,7 @@ from .counting import add_counts
 _OPENING = r"""(?:\n|[!?:“]|\s"|(?<![A-Z][a-z])(?<![A-Z][a-z]{2})\.\s)[^\w\n]{0,4}([^\W\d_]+)"""
 # Enough for a word that only ever opens sentences, and too little to outvote any other use.
 _OPENING_WEIGHT = 1e-3
+_LEAST_VOTERS = 400_000  # the commonest written forms; rarer ones would only cost time
 
 
 @dataclass
@@ -55,18 +56,19 @@ def count_surfaces(sentences: Sequence[str], settings: TextSettings) -> Surfaces
     return Surfaces(anywhere, Counter(compiled(_OPENING).findall(text)))
 
 
-def usual_spellings(surfaces: Surfaces, tokenizer: Tokenizer) -> dict[str, str]:
-    """Return token -> spelling, for the tokens that are not usually written as they are."""
+def usual_spellings(surfaces: Surfaces, tokenizer: Tokenizer, tokens: set[str]) -> dict[str, str]:
+    """Return token -> spelling, for those `tokens` that are not usually written as they are."""
     settings = tokenizer.settings
     votes: defaultdict[str, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
-    for surface, count in surfaces.anywhere.items():
+    for surface, count in surfaces.anywhere.most_common(max(_LEAST_VOTERS, 4 * len(tokens))):
         opening = min(count, surfaces.opening[surface])
         if settings.width == "fold" and any(map(str.isalnum, surface)):
             surface = fold_width(surface)
         plain = surface.lower() if surface.istitle() and surface != "I" else surface
         for written, weight in ((surface, count - opening), (plain, opening * _OPENING_WEIGHT)):
             for token, spelling in _align(written, tokenizer) if weight else ():
-                votes[token][spelling] += weight
+                if token in tokens:
+                    votes[token][spelling] += weight
     usual = {token: max(forms, key=forms.__getitem__) for token, forms in votes.items()}
     return {token: spelling for token, spelling in usual.items() if spelling != token}
 

@@ -7,6 +7,8 @@ from itertools import pairwise
 from pathlib import Path
 from shutil import copyfile
 
+from .workers import Progress
+
 HELD_OUT_TOKENS = 100_000
 # Neighbouring sentences share names and topics, so single ones would flatter the model.
 _BLOCK_TOKENS = 1_000
@@ -23,6 +25,7 @@ def split_corpus(
     tokens: int,
     seed: int,
     note: Callable[[str], None],
+    progress: Progress,
 ) -> None:
     """Deal the lines of `whole`, which is used up, to `train` and the `held_out` parts."""
     if not held_out or sentences < _ONE_IN:
@@ -50,4 +53,6 @@ def split_corpus(
         }
         for number, line in enumerate(stack.enter_context(whole.open("rb"))):
             owners.get(number // size, rest).write(line)
+            if not number & 0xFFFF:
+                progress("holding text out", number / sentences)
     whole.unlink()

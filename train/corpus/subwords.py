@@ -12,17 +12,20 @@ from lmtool.runtime.text.settings import TextSettings
 from lmtool.runtime.vocabulary.ids import FIRST_WORD, UNKNOWN_TOKEN
 
 from .encoding import count_tokens
+from .workers import Progress
 
 _MOST_UNITS = 200_000
 _MOST_MERGES = 16_000
 _LONGEST_UNIT = 200
 
 
-def train_subwords(train: Path, text: TextSettings, vocabulary_size: int | None) -> bytes:
+def train_subwords(
+    train: Path, text: TextSettings, vocabulary_size: int | None, progress: Progress
+) -> bytes:
     """Return a BPE model, learned from the commonest words of `train` and their counts."""
     import sentencepiece
 
-    counts = count_tokens(train, split_units)
+    counts = count_tokens(train, split_units, progress)
     units: Counter[str] = Counter()
     for unit, count in counts.most_common(_MOST_UNITS):
         for part in filter(None, unit.split(UNKNOWN_TOKEN)):

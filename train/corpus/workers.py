@@ -18,6 +18,7 @@ from lmtool.runtime.errors import RunError
 
 Batch = TypeVar("Batch")
 Result = TypeVar("Result")
+Progress = Callable[[str, float], None]  # the name of a stage, and the share of it that is done
 
 # So many batches run in this process first, so that a small corpus starts no workers.
 LOCAL_BATCHES = 8
@@ -27,6 +28,10 @@ _SERVE = (
     "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); "
     f"from {__name__} import serve; serve()"
 )
+
+
+def no_progress(stage: str, share: float) -> None:
+    pass
 
 
 def parallel_map(job: Callable[[Batch], Result], batches: Iterable[Batch]) -> Iterator[Result]:

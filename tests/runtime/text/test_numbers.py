@@ -1,6 +1,10 @@
 import pytest
 
 from lmtool.runtime.text.numbers import spell_numbers
+from lmtool.runtime.text.settings import TextSettings
+from lmtool.runtime.text.tokenizer import Tokenizer
+
+ASR = {"numbers": "spell", "punctuation": "drop", "contractions": "keep"}
 
 
 @pytest.mark.parametrize(
@@ -13,7 +17,7 @@ from lmtool.runtime.text.numbers import spell_numbers
         ("$3.50, £1, $0.01", "three dollars fifty cents, one pound, one cent"),
         ("$2.5 million", "two point five million dollars"),
         ("3/4 of 1/2", "three quarters of one half"),
-        ("mp3 007 1-2", "mp three zero zero seven one-two"),
+        ("mp3 007 1-2", "mp three zero zero seven one to two"),
         ("ALL 12 OF US", "ALL TWELVE OF US"),
         ("2019年3月2日", "二零一九年三月二日"),
         ("到2020-01-05的8:30", "到二零二零年一月五日的八点三十"),
@@ -31,3 +35,87 @@ def test_numbers_are_spelled_as_spoken(text, expected):
 def test_a_huge_number_is_read_digit_by_digit():
     assert spell_numbers("9" * 5000 + "th").split() == ["nine"] * 5000
     assert spell_numbers("共" + "9" * 5000) == "共" + "九" * 5000
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("$7.5B", "seven point five billion dollars"),
+        ("£3m", "three million pounds"),
+        ("$20K", "twenty thousand dollars"),
+        ("$2-3 million", "two to three million dollars"),
+        ("$2m-$3m", "two million to three million dollars"),
+        ("€1.2bn", "one point two billion euros"),
+        ("$5-10", "five to ten dollars"),
+        ("$.75", "seventy five cents"),
+        ("-$40", "minus forty dollars"),
+        ("50€", "fifty euros"),
+        (".5 percent", "point five percent"),
+        (".25%", "point two five percent"),
+        ("5-10%", "five to ten percent"),
+        ("1990–1995", "nineteen ninety to nineteen ninety five"),
+        ("500-1000", "five hundred to one thousand"),
+        ("won 3-1", "won three one"),
+        ("COVID-19", "covid nineteen"),
+        ("Mr. Hale", "mister hale"),
+        ("MRS HALE AND DR JONES", "missus hale and doctor jones"),
+        ("call 555-1234", "call five five five one two three four"),
+        ("(415) 555-0123", "four one five five five five zero one two three"),
+        ("call 911", "call nine one one"),
+        ("2021-03-05", "march fifth twenty twenty one"),
+        ("March 22, 2005", "march twenty second two thousand and five"),
+        ("7:00 pm", "seven pm"),
+        ("9:00-10:30", "nine o'clock to ten thirty"),
+        ("1 km at 70°F", "one kilometer at seventy degrees fahrenheit"),
+        ("1,000,012 in 1900", "one million and twelve in nineteen hundred"),
+        ("the 112th and 40th", "the one hundred and twelfth and fortieth"),
+        ("好 3", "好 three"),
+    ],
+)
+def test_an_english_model_reads_shorthand_aloud(text, expected):
+    assert Tokenizer(TextSettings(language="en", **ASR)).tokenize(text) == expected.split()
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("会议在8：30开始", "会议在八点三十开始"),
+        ("3.5%；", "百分之三点五"),
+        ("2021年03月05日", "二零二一年三月五日"),
+        ("2021/03发布", "二零二一年三月发布"),
+        ("2023-2024赛季", "二零二三到二零二四赛季"),
+        ("2011-12赛季", "二零一一到一二赛季"),
+        ("1000-2000元", "一千到两千元"),
+        ("运-20", "运二十"),
+        ("歼-10战机", "歼十战机"),
+        ("以3-1获胜", "以三比一获胜"),
+        ("0-3不敌", "零比三不敌"),
+        ("以21:15获胜", "以二十一比十五获胜"),
+        ("屏幕16:9", "屏幕十六比九"),
+        ("以3-5年为期", "以三到五年为期"),
+        ("2-3个", "两到三个"),
+        ("气温-10~-5℃", "气温负十到负五摄氏度"),
+        ("北京-3℃", "北京负三摄氏度"),
+        ("涨5-10%", "涨百分之五到百分之十"),
+        ("0.3-0.5米", "零点三到零点五米"),
+        ("8:30-9:00", "八点三十到九点"),
+        ("电话是0755-5550123", "电话是零七五五五五五零一二三"),
+        ("拨打12345", "拨打一二三四五"),
+        ("138 0013 8000", "一三八零零一三八零零零"),
+        ("iPhone 15 Pro", "iphone十五pro"),
+    ],
+)
+def test_a_chinese_model_reads_shorthand_aloud(text, expected):
+    assert "".join(Tokenizer(TextSettings(language="zh", **ASR)).tokenize(text)) == expected
+
+
+def test_another_language_gets_no_english_words():
+    assert spell_numbers("dr. weber zahlt 1.250,50 euro", "de") == "dr. weber zahlt 1.250,50 euro"
+
+
+def test_a_file_that_names_no_language_keeps_the_rules_that_it_was_trained_by():
+    stored = TextSettings(script="simplified", **ASR).to_json()
+    del stored["language"], stored["control_characters"]
+    tokenize = Tokenizer(TextSettings.from_json(stored)).tokenize
+    assert tokenize("Mr. Hale 5-10%") == ["mr", "hale", "five", "ten", "percent"]
+    assert "".join(tokenize("乾县以3-1获胜")) == "干县以三到一获胜"

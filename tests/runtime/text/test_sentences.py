@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lmtool.runtime.errors import InputError
-from lmtool.runtime.text.paragraphs import LONGEST_PARAGRAPH
-from lmtool.runtime.text.sentences import read_sentences, split_sentences
+from lmtool.runtime.text.documents import LONGEST_PARAGRAPH
+from lmtool.runtime.text.sentences import Cleaner, read_sentences
 from lmtool.runtime.text.settings import ReadingSettings, TextSettings
 
 PARAGRAPHS = [
@@ -27,7 +27,9 @@ PARAGRAPHS = [
 def read(tmp_path):
     def read(text, name="a.txt", pretokenized=False, note=lambda _: None, **options):
         (tmp_path / name).write_text(text, encoding="utf-8")
-        reading, kind = ReadingSettings(**options), TextSettings(pretokenized=pretokenized)
+        control = options.pop("control_characters", "drop")
+        kind = TextSettings(pretokenized=pretokenized, control_characters=control)
+        reading = ReadingSettings(**options)
         return list(read_sentences(tmp_path / name, reading, kind, note))
 
     return read
@@ -53,6 +55,65 @@ def read(tmp_path):
 )
 def test_cleaning_and_splitting(read, text, expected):
     assert read(text) == expected
+
+
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        ["Rivera et al. [12] tested it."],
+        ["Eq. (4) needs approx. 5 steps.", "It holds."],
+        ['"Stop!" Mary shouted.'],
+        ["“Who is it?” Mr. Lee asked, and rose."],
+        ['"Why?"', "She did not know."],
+        ["“你去吗？”他问。"],
+        ["“走！”老王大声喊道。", "大家都走了。"],
+        ["“好。”", "他说：“走吧。”"],
+        ['The rod is 5" long.', "It bent.", 'We bought a 6" rod.'],
+        ['"I am 5" was all she said.', "We left."],
+        ["Hi.", ":( It rained.", "We left.", ":) Yes."],
+    ],
+)
+def test_sentences_end_where_a_reader_would_end_them(read, sentences):
+    assert read((" " if sentences[0][1].isascii() else "").join(sentences)) == sentences
+
+
+@pytest.mark.parametrize("between", ["\n", " "])
+@pytest.mark.parametrize("count", [2, 3000])
+@pytest.mark.parametrize(
+    ("first", "last"),
+    [
+        ("Put a <script> tag in the head.", "End it with </script> as usual."),
+        ("<style> opens a sheet.", "</style> closes it."),
+        ("A comment opens with <!-- in a page.", "Then a --> b follows."),
+    ],
+)
+def test_prose_between_two_mentions_of_a_tag_is_kept(read, first, last, count, between):
+    middle = [f"Item {number} is (still) here." for number in range(count)]
+    found = read(between.join([first, *middle, last]))
+    assert " ".join(found).count("(still) here.") == count
+    assert found[0] == first
+
+
+def test_the_share_that_cleaning_removed_is_told(read):
+    notes = []
+    read("0123 <b>bold</b> 56789", note=notes.append)
+    assert notes[0].endswith("a.txt: read as plain text; cleaning removed 35.0%.")
+
+
+@pytest.mark.parametrize("gap", ["\n", "\n\n"])
+@pytest.mark.parametrize("ending", ["", "?", "."])
+@pytest.mark.parametrize("repeats", [1, 100])
+def test_wrapped_prose_and_one_line_messages_may_share_a_file(read, repeats, ending, gap):
+    paragraphs = PARAGRAPHS[:3] * repeats
+    wrapped = "\n\n".join(textwrap.fill(text, 70) for text in paragraphs)
+    messages = [f"see you at the {'old ' * (n % 14)}pier on day {n}{ending}" for n in range(2000)]
+    prose = read("\n".join(paragraphs))
+    assert read(gap.join([wrapped, "\n".join(messages)])) == prose + messages
+
+
+def test_a_time_is_not_cut_in_two(read):
+    times = [f"会议{n}在8：30开始" for n in range(20)]
+    assert read("\n".join(times), unit="utterance") == times
 
 
 def test_clean_ups_can_be_turned_off(read):
@@ -136,6 +197,6 @@ def test_one_huge_line_is_read_in_bounded_memory(tmp_path, read):
 @settings(derandomize=True, max_examples=300, deadline=None, database=None)
 @given(st.text() | st.text("aB1 .!?\"'“”()。！．…你,"), st.sampled_from(["sentence", "utterance"]))
 def test_splitting_loses_nothing(text, unit):
-    reading = ReadingSettings(unit=unit, links="keep", emoji="keep", control_characters="keep")
-    sentences = split_sentences(text, reading, verbatim=False)
+    reading = ReadingSettings(unit=unit, links="keep", emoji="keep", private="keep")
+    sentences = Cleaner(reading, TextSettings(control_characters="keep")).sentences(text)
     assert "".join("".join(sentences).split()) == "".join(text.split())

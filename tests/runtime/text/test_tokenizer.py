@@ -105,6 +105,20 @@ def test_composed_and_decomposed_text_agree(text):
     assert tokenize(unicodedata.normalize("NFD", text)) == tokenize(text)
 
 
+@pytest.mark.parametrize("tokens", ["auto", "char"])
+@pytest.mark.parametrize("invisible", ["\u200b", "\xad", "\u200e", "\u202b", "\ufeff", "\x07"])
+def test_what_training_drops_unseen_is_dropped_in_scoring(tokens, invisible):
+    marked = f"the {invisible}va{invisible}lue 你{invisible}好"
+    assert tokenize(marked, tokens=tokens) == tokenize("the value 你好", tokens=tokens)
+    assert invisible in "".join(tokenize(marked, tokens=tokens, control_characters="keep"))
+
+
+@quick
+@given(st.text("aZ mrdR"), st.sampled_from(["keep", "spell"]))
+def test_plain_letters_are_tokenised_as_any_text_is(text, numbers):
+    assert tokenize(f"{text} !", numbers=numbers) == [*tokenize(text, numbers=numbers), "!"]
+
+
 def test_normalize_leaves_a_prefix_whole():
     assert Tokenizer(TextSettings(numbers="spell")).normalize("Ｉt’ 2") == "it' 2"
 
@@ -127,7 +141,7 @@ import sys
 from lmtool.runtime.text import sentences, settings, tokenizer, writer
 words = tokenizer.Tokenizer(settings.TextSettings(tokens="word", numbers="spell"))
 words.tokenize("It's here.")
-heavy = "jieba opencc sentencepiece sentencex xopen regex num2words cn2an".split()
+heavy = "jieba opencc sentencepiece sentencex xopen regex cn2an markdown_it pyarrow".split()
 assert not set(heavy) & set(sys.modules)
 assert len(words.tokenize("\\u5317\\u4eac")) == 1
 """

@@ -150,7 +150,9 @@ def test_usual_spellings(build, write, story):
 def test_a_size_cap_and_a_given_vocabulary(build, write, story):
     first = build(write("a.txt", story), vocabulary_size=10)
     assert len(first.vocabulary) == 10
-    tuned = build(write("b.txt", "boats sink\n" * 20), vocabulary=first.vocabulary, vocabulary_size=10)
+    tuned = build(
+        write("b.txt", "boats sink\n" * 20), vocabulary=first.vocabulary, vocabulary_size=10
+    )
     assert tuned.train[:3].tolist() == [first.vocabulary["boats"], UNKNOWN, END]
     assert len(tuned.counts) == 10
 

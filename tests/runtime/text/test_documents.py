@@ -1,0 +1,179 @@
+import csv
+import gzip
+import io
+import json
+import os
+import threading
+
+import pytest
+
+from lmtool.runtime.errors import InputError
+from lmtool.runtime.text.documents import Document
+from lmtool.runtime.text.settings import ReadingSettings
+
+TEXTS = ["We left at dawn, as planned.", 'She said "no" to all of it.', "今天的天气很好。"] * 3
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(name, content, verbatim=False, **options):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        document = Document(tmp_path / name, ReadingSettings(**options), verbatim=verbatim)
+        return [" ".join(paragraph.split()) for paragraph in document]
+
+    return read
+
+
+def table(header, delimiter=",", **options):
+    out = io.StringIO()
+    rows = [[number, "Ann Lee", text, "2021-03-05"] for number, text in enumerate(TEXTS)]
+    csv.writer(out, delimiter=delimiter, **options).writerows([header] * bool(header) + rows)
+    return out.getvalue()
+
+
+def each(form):
+    return "".join(form.format(text=text, n=n) for n, text in enumerate(TEXTS, 1))
+
+
+NAMED, UNNAMED = ["id", "who", "text", "day"], ["id", "who", "review", "day"]
+JSON_LINES = "".join(json.dumps({"id": "12", "text": text}) + "\n" for text in TEXTS)
+FILES = {
+    "named.csv": table(NAMED),
+    "unnamed.csv": table(UNNAMED),
+    "headless.csv": table([]),
+    "capitals.csv": table([" Id", " Who", " Text", " Day"]),
+    "semicolons.csv": "sep=;\n" + table(UNNAMED, ";"),
+    "titled.csv": "Export of March,,,\n,,,\n" + table(UNNAMED) + ",,,\n",
+    "bare.csv": "sentence\n" + each("{text}\n"),
+    "unquoted.csv": "id,text\n" + each("{n},{text}\n"),
+    "typed.csv": "id,type,content\n" + each("{n},text,{text}\n"),
+    "table.txt": table(NAMED),
+    "quoted.tsv": table(NAMED, "\t"),
+    "bare.tsv": "id\tsentence\n" + each("{n}\t{text}\n"),
+    "tabs.txt": each("{n}\teng\t{text}\n"),
+    "wiki_00": JSON_LINES,
+    "wiki_01.gz": gzip.compress(JSON_LINES.encode()),
+    "text": each("1272-128104-000{n} {text}\n"),
+    "aishell.txt": each("BAC009S0002W012{n}\t{text}\n"),
+    "noisy.txt": each("utt{n} [noise] {text} <SIL>\n"),
+    "a.srt": each("{n}\r\n00:00:0{n},000 --> 00:00:0{n},900\r\n<i>{text}</i>\r\n\r\n"),
+    "packed.srt": each("{n}\n00:00:0{n},000 --> 00:00:0{n},900\n- {text}\n"),
+    "srt.txt": each("{n}\n00:00:0{n},000 --> 00:00:0{n},900\n[music]\nANN: {text}\n\n"),
+    "a.vtt": "WEBVTT\n\nNOTE a remark\non two lines\n\nSTYLE\n::cue { color: red }\n\n"
+    + each("cue-{n}\n00:0{n}.000 --> 00:0{n}.900 align:start\n<v Ann>{text}\n\n"),
+    "a.ass": "[Script Info]\nTitle: x\n[Events]\n"
+    + each("Dialogue: 0,0:00:0{n}.00,0:00:09.00,Default,,0,0,0,,{{\\an8}}{text}\n"),
+    "android.txt": "3/5/21, 9:00\u202fPM - Ann joined\n3/5/21, 9:00 PM - Bo: <Media omitted>\n"
+    + each("3/5/21, 9:0{n}\u202fPM - Ann Lee: {text}\n"),
+    "iphone.txt": each("\u200e[05.03.21, 21:0{n}:00] Ann: {text}\n"),
+    "dated.txt": each("2021-03-0{n} Ann: {text}\n"),
+    "irc.txt": each("[12:0{n}] <ann> {text}\n"),
+    "wechat.txt": each("2021/3/5 下午3:2{n} 张三：{text}\n"),
+    "qq.txt": each("2021-03-05 12:30:0{n} 张三(12345)\n{text}\n\n"),
+    "telegram.txt": each("Ann Lee, [05.03.21 12:3{n}]\n{text}\n\n"),
+    "speakers.txt": "".join(f"{'Ann' if n % 2 else 'Bo'}: {t}\n" for n, t in enumerate(TEXTS)),
+    "page.txt": "<!DOCTYPE html><style>p {}</style><script>\nlet a = '<p>no'\n</script>"
+    + each("<p><my-tag>{text}</my-tag><!-- Not this. Nor this. --></p>\n"),
+    "a.md": "---\ntitle: x\n---\n"
+    + each("- **{text}**\n\n```sh\nls -l\n\nrm\n```\n![a](b.png)\n\n"),
+    "markdown.txt": each("## [{text}](a/b.html)\n\n"),
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_each_kind_of_file_gives_its_text_alone(read, name):
+    assert read(name, FILES[name]) == TEXTS
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{n}. {text}\n",
+        "199{n} was the year. {text}\n",
+        "mp3 files: {text}\n",
+        "2021年3月{n}日，{text}\n",
+        "# {text}\n",
+        "{{a}} {text}\n",
+        "\t{text}\n",
+        "{text}\t{text}\n",
+    ],
+)
+def test_plain_text_is_not_taken_for_a_format(read, form):
+    assert read("a.txt", each(form)) == [" ".join(line.split()) for line in each(form).splitlines()]
+
+
+@pytest.mark.parametrize("name", ["named.csv", "text", "dated.txt", "wiki_00"])
+def test_the_format_can_be_given(read, name):
+    assert read(name, FILES[name], format="text", unwrap="no") == FILES[name].splitlines()
+
+
+def test_pretokenized_text_is_taken_out_of_its_format_and_no_more(read):
+    assert read("text", "utt1 a <b> [x]\nutt2 c\n", verbatim=True) == ["a <b> [x]", "c"]
+
+
+def test_a_table_with_no_plain_choice_lists_its_columns(read):
+    both = "id,title,body\n" + each('{n},The title of this one,"The body,\nin two lines"\n')
+    with pytest.raises(InputError, match=r"columns are: id, title, body.*--text-field"):
+        read("a.csv", both)
+    assert read("a.csv", both, text_field="title") == ["The title of this one"] * 9
+    assert read("a.csv", both, text_field="3") == ["The body,", "in two lines"] * 9
+    with pytest.raises(InputError, match='no column "absent"'):
+        read("a.csv", table(UNNAMED), text_field="absent")
+
+
+@pytest.mark.parametrize("row", ['9,Bo,"never closed,x', "9,Bo,one, two,x"])
+def test_a_broken_row_is_named_and_swallows_nothing(read, row):
+    with pytest.raises(InputError, match=r"a\.csv, line \d+, is no row"):
+        read("a.csv", table(NAMED) + row + "\n10,Bo,fine,x\n")
+
+
+def test_a_lone_quote_in_a_tsv_is_text(read):
+    assert read("a.tsv", 'id\ttext\n1\t"Go on\n2\tand on\n') == ['"Go on', "and on"]
+
+
+@pytest.mark.trains
+def test_parquet(read, tmp_path):
+    import pyarrow
+    from pyarrow.parquet import write_table
+
+    columns = {"id": range(10), "who": ["Ann"] * 10, "review": [*TEXTS, None]}
+    write_table(pyarrow.table(columns), tmp_path / "made", row_group_size=4)
+    data = (tmp_path / "made").read_bytes()
+    assert read("a.parquet", data) == read("bare", data) == TEXTS
+    assert read("a.parquet", data, text_field="who") == ["Ann"] * 10
+    with pytest.raises(InputError, match="columns are: id, who, review"):
+        read("a.parquet", data, text_field="body")
+    with pytest.raises(InputError, match="not a whole Parquet file"):
+        read("a.parquet", data[:-20])
+
+
+def test_a_sentence_runs_on_over_lines_and_cues(read):
+    cues = ["We left at dawn\nand we", "never came back.", "- Why?\n- No boat.", "1984"]
+    text = "".join(f"{n}\n00:00:01,000 --> 00:00:02,000\n{cue}\n\n" for n, cue in enumerate(cues))
+    assert read("a.srt", text) == [
+        "We left at dawn and we never came back.",
+        "Why?",
+        "No boat.",
+        "1984",
+    ]
+
+
+def test_rolling_captions_give_each_line_once(read):
+    cues = ["we<00:00:01.500><c> left</c>", "we left\nat<00:00:02.500><c> dawn</c>", "at dawn"]
+    text = "WEBVTT\n\n" + "".join(f"00:01.000 --> 00:02.000\n \n{cue}\n\n" for cue in cues)
+    assert " ".join(read("a.vtt", text)) == "we left at dawn"
+
+
+def test_a_chat_whose_names_have_no_end_is_refused(read):
+    with pytest.raises(InputError, match=r"chat export.*--format"):
+        read("a.txt", each("2021-03-05 12:0{n} Ann {text}\n"))
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_is_recognised_and_read_once(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_text, args=[JSON_LINES], daemon=True).start()
+    document = Document(pipe, ReadingSettings())
+    assert document.peek(1) == TEXTS[0]
+    assert list(document) == TEXTS
+    assert 'JSON Lines, field "text"' in str(document.report(0))
