@@ -44,6 +44,9 @@ def rescore(
     lm_weight: Annotated[
         float | None, Option(help="Multiplies the model's natural log-probability.")
     ] = None,
+    counts_weight: Annotated[
+        float | None, Option(help="Multiplies that of the model's table of counts alone.")
+    ] = None,
     length_bonus: Annotated[
         float | None, Option(help="Added for each Han character and each other word.")
     ] = None,
@@ -54,7 +57,7 @@ def rescore(
         float | None, Option(help="Offsets the recogniser's own liking for common tokens.")
     ] = None,
     novelty_penalty: Annotated[
-        float | None, Option(help="Subtracted for each run of tokens that training never saw.")
+        float | None, Option(help="For each run of tokens that a `seen` section lacks.")
     ] = None,
     homophone_bonus: Annotated[
         float | None, Option(help="Favours a hypothesis that others in its list sound like.")
@@ -134,6 +137,7 @@ def rescore(
         weights=weights,
         save_weights=save_weights,
         lm_weight=lm_weight,
+        counts_weight=counts_weight,
         length_bonus=length_bonus,
         unknown_penalty=unknown_penalty,
         rarity_bonus=rarity_bonus,

@@ -11,6 +11,7 @@ from ..transcripts import Hypothesis, Utterance, in_order
 from .fields import Place, json_problem, numbered_lines
 
 _RANK = re.compile(r"hyp_([0-9]{1,9})")
+_EXAMPLE = '[{"text": "hi", "score": -4.25}]'
 _SPACE = re.compile(r"\s*")
 _CHARACTERS_AT_ONCE = 1 << 16
 
@@ -96,7 +97,8 @@ def _utterance(
     if type(name) not in (str, int):
         raise place.error('"id" should be a string or a whole number.')
     if not isinstance(entries, list):
-        raise place.error('"hyps" should be a list such as [{"text": "hi", "score": -4.25}].')
+        advice = " For Vosk's N-best results, call SetMaxAlternatives." * ("text" in record)
+        raise place.error(f'"hyps" should be a list such as {_EXAMPLE}.{advice}')
     return Utterance(
         str(name),
         _hypotheses(place, entries, score=score),

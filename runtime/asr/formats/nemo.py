@@ -94,6 +94,8 @@ def _rows(path: Path, encoding: str) -> Iterator[tuple[Place, Hypothesis]]:
                 "expected a hypothesis, a tab and a score, as NeMo writes. "
                 "For Kaldi's or ESPnet's lists, give their folder."
             )
+        if score.startswith('"'):  # as a spreadsheet saves it
+            text, score = text[1:-1].replace('""', '"'), score.strip('"')
         yield place, Hypothesis(place.text(text), place.score(score))
 
 

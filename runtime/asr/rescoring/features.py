@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
+from ...counts.table import table_log_probs
 from ...files.model_file import ModelFile
 from ...model import LanguageModel
 from ...state import State
@@ -55,33 +56,39 @@ class Features:
         sequences, charges = lm.encoder.encode_batch(texts)
         sequences = sequences.followed(END)
         ids, starts = sequences.ids, sequences.lengths.cumsum() - sequences.lengths
-        ids = np.where(ids < len(lm.vocabulary), ids, UNKNOWN)
-        totals = lm.scorer.totals(states, sequences)
-        unknown = np.add.reduceat(ids == UNKNOWN, starts, dtype=np.int64)
+        own_log_probs = lm.scorer.token_log_probs(states, sequences).astype(np.float64)
         lists = [[self.split(text) for text, _, _ in own.hypotheses] for own in utterances]
         words = [words for own in lists for words in own]
 
-        column["score"][:] = [hypothesis.score for hypothesis in hypotheses]
-        column["lm_weight"][:] = totals - UNKNOWN_COST * unknown
-        column["length_bonus"][:] = list(map(len, words))
-        column["unknown_penalty"][:] = -unknown
-        column["rarity_bonus"][:] = np.add.reduceat(rarities(ids, len(lm.vocabulary)), starts)
-        column["homophone_bonus"][:] = np.log([n for own in lists for n in self._homophones(own)])
+        # First for each token, so that a hotword's tokens can be let off.
+        is_unknown = ids == UNKNOWN
+        log_probs = {"lm_weight": own_log_probs - UNKNOWN_COST * is_unknown}
+        if tables := lm.scorer.tables:
+            log_probs["counts_weight"] = table_log_probs(tables, ids) - UNKNOWN_COST * is_unknown
+        by_token = log_probs | {
+            "unknown_penalty": -1.0 * is_unknown,
+            "rarity_bonus": rarities(ids, len(lm.vocabulary)),
+        }
         if self._seen:
-            column["novelty_penalty"][:] = -np.add.reduceat(self._seen.count_new(ids), starts)
+            by_token["novelty_penalty"] = -1.0 * self._seen.count_new(ids)
+        for name, values in by_token.items():
+            column[name][:] = np.add.reduceat(values, starts)
+        column["score"][:] = [hypothesis.score for hypothesis in hypotheses]
+        column["length_bonus"][:] = list(map(len, words))
+        column["homophone_bonus"][:] = np.log([n for own in lists for n in self._homophones(own)])
+
         for row, own in enumerate(words if self.hotwords else ()):
-            if matches := list(self.hotwords.find(own)):
-                tokens = lm.tokenize(texts[row])
-                costs = -np.array(lm.scorer.walk(states[row], lm.encoder.encode(tokens)[0])[0])
-                is_unknown = ids[starts[row] :][: len(tokens)] == UNKNOWN
-                costs += UNKNOWN_COST * is_unknown
-                for match, span in zip(matches, _spans(matches, own, tokens), strict=True):
-                    column["hotword_bonus"][row] += match.bonus is None
-                    column["score"][row] += match.bonus or 0
-                    if (match.bonus or 0) >= 0:  # A word to avoid gets no help.
-                        column["lm_weight"][row] += max(costs[span].sum() - HIGHEST_COST, 0)
-                        column["unknown_penalty"][row] += is_unknown[span].sum()
-        return Measured(utterances, features, totals + charges)
+            matches = list(self.hotwords.find(own))
+            spans = _spans(matches, own, lm.tokenize(texts[row])) if matches else []
+            for match, (first, end) in zip(matches, spans, strict=True):
+                column["hotword_bonus"][row] += match.bonus is None
+                column["score"][row] += match.bonus or 0
+                if (match.bonus or 0) >= 0:  # A word to avoid gets no help.
+                    span = slice(starts[row] + first, starts[row] + end)
+                    column["unknown_penalty"][row] += is_unknown[span].sum()
+                    for name, values in log_probs.items():
+                        column[name][row] += max(-values[span].sum() - HIGHEST_COST, 0)
+        return Measured(utterances, features, np.add.reduceat(own_log_probs, starts) + charges)
 
     def _homophones(self, hypotheses: list[list[str]]) -> list[int]:
         """Return how many of a list's hypotheses sound like each, itself included.
@@ -114,7 +121,7 @@ def _syllables(file: ModelFile) -> dict[str, str]:
     return syllables
 
 
-def _spans(matches: list[Match], words: list[str], tokens: list[str]) -> list[slice]:
+def _spans(matches: list[Match], words: list[str], tokens: list[str]) -> list[tuple[int, int]]:
     """Return the tokens that write each match. Both spell one text, so letters are counted off."""
     letters = [0, *_letters_so_far(words)]
     ends, spans, taken = np.array(_letters_so_far(tokens)), [], 0
@@ -122,7 +129,7 @@ def _spans(matches: list[Match], words: list[str], tokens: list[str]) -> list[sl
         first = int(ends.searchsorted(letters[match.first], "right"))
         first -= tokens[first - 1 : first] == [MARKER]  # It begins the word, and has no letter.
         end = int(ends.searchsorted(letters[match.end], "left")) + 1
-        spans.append(slice(max(first, taken), end))  # One token may hold two hotwords.
+        spans.append((max(first, taken), min(end, len(tokens))))  # One token may hold two hotwords.
         taken = end
     return spans
 

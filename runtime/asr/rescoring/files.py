@@ -32,6 +32,7 @@ def rescore(
     weights: Weights | File | None = None,
     save_weights: File | None = None,
     lm_weight: float | None = None,
+    counts_weight: float | None = None,
     length_bonus: float | None = None,
     unknown_penalty: float | None = None,
     rarity_bonus: float | None = None,
@@ -77,6 +78,7 @@ def rescore(
         raise InputError("--out and --save-weights name the same file. Give each its own.")
     options = {
         "lm_weight": lm_weight,
+        "counts_weight": counts_weight,
         "length_bonus": length_bonus,
         "unknown_penalty": unknown_penalty,
         "rarity_bonus": rarity_bonus,
@@ -84,6 +86,8 @@ def rescore(
         "homophone_bonus": homophone_bonus,
         "hotword_bonus": hotword_bonus,
     }
+    if lm_weight == 0 and counts_weight is None:  # The table is part of the model.
+        options["counts_weight"] = 0
     given = {name: value for name, value in options.items() if value is not None}
     if isinstance(hotwords, (str, PathLike)):
         hotwords = read_hotwords(hotwords, encoding)

@@ -52,6 +52,9 @@ class LatticeSearch:
 
     def __init__(self, features: Features, weights: Weights) -> None:
         self._features, self._weights = features, weights
+        # Here the whole model stands in for its table of counts.
+        counts_weight = weights.counts_weight if features.lm.scorer.tables else 0
+        self._lm_weight = max(weights.lm_weight + counts_weight, 0)
         self.has_run = False
         self._words: dict[str, _Word] = {}
 
@@ -104,7 +107,7 @@ class LatticeSearch:
             log_probs[rows] += found
             for row, state in zip(rows, after, strict=True):
                 states[row] = state
-        lm_weight = self._weights.lm_weight
+        lm_weight = self._lm_weight
         return [
             _History(
                 history.total + arc.score + word.bonus + lm_weight * max(log_prob, word.floor),
@@ -129,7 +132,7 @@ class LatticeSearch:
             if words and all(word in shares for word in words):
                 bonus, floor = bonus + sum(map(shares.__getitem__, words)), -HIGHEST_COST
             else:
-                unknown = weights.unknown_penalty + weights.lm_weight * UNKNOWN_COST
+                unknown = weights.unknown_penalty + self._lm_weight * UNKNOWN_COST
                 bonus, floor = bonus - unknown * ids.count(UNKNOWN), -np.inf
             self._words[label] = _Word(ids, bonus, floor)
         return self._words[label]

@@ -27,8 +27,9 @@ class Weights:
         unknown_penalty: Subtracted for each token outside the model's vocabulary.
         hotword_bonus: Added for each hotword that has no bonus of its own.
         rarity_bonus: Multiplies how rare the tokens are, in nats.
-        novelty_penalty: Subtracted for each run of two or three tokens that training never saw.
+        novelty_penalty: Subtracted for each run of tokens that the file's `seen` section lacks.
         homophone_bonus: Multiplies the logarithm of how many in the list sound the same.
+        counts_weight: Multiplies the log-probability by the table of counts alone, if there is one.
     """
 
     lm_weight: float
@@ -38,6 +39,7 @@ class Weights:
     rarity_bonus: float = 0.0
     novelty_penalty: float = 0.0
     homophone_bonus: float = 0.0
+    counts_weight: float = 0.0
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
