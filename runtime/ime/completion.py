@@ -1,26 +1,53 @@
-"""`Completer`: word completion that learns from the user."""
+"""`Completer`: completion and correction of words, which learn from the user."""
 
 import math
-from collections.abc import Iterable
+import operator
 from heapq import nlargest
 from os import PathLike
+from typing import NamedTuple
+
+import numpy as np
 
 from ..errors import InputError
+from ..lazy import lazy
 from ..model import LanguageModel
 from ..prediction import Candidate
+from ..prediction.correction import Corrector, is_word
+from ..prediction.correction_costs import LONGEST, Spellings
 from ..prediction.typed import follow_case, split_at_cursor
-from ..text.characters import fold_apostrophes
-from .memory import Entry, UserMemory
+from ..text.characters import HAN, compiled, fold_apostrophes, has_han
+from .memory import LONGEST_TEXT, Entry, UserMemory, fold
+from .word_lists import import_words
 
 # The most probability that goes to the user's words, and to those that followed the last word.
 WORD_SHARE, PAIR_SHARE = 0.1, 0.3
 # Each share is half reached after this many uses.
 WORD_PATIENCE, PAIR_PATIENCE = 100, 5
 SPARE = 3  # further candidates that the user's counts may lift into view
+IMPORTED_SHARE = math.exp(-15)  # as likely as a rare word of the model
+# A word that begins before the model's own last word does is partly typed, and so much likelier.
+BEGUN_LIFT = 30
+NEAR_IMPORTS = 8  # how many imported words are weighed as corrections
+SURE = 0.8  # the probability from which `autocorrect` replaces a word
+# Everyone types the commonest words, so having learned one does not make it the user's own.
+COMMON_WORDS = 1000
+# An unknown word with a capital inside a sentence is often a name, and one in capitals an acronym.
+NAME_BONUS = 4.0
+# A completion with a slip is looked for only if an exact one is less likely than this.
+EXACT_ENOUGH = -7.0
+SHORTEST_WITH_A_SLIP = 3
+UNFINISHED = 1.0  # a slip's extra cost in a completion, where many more words compete
+
+
+class Correction(NamedTuple):
+    """Replace `typed`, with which the text ends, by `text`."""
+
+    typed: str
+    text: str
 
 
 class Completer:
-    """`LanguageModel.complete`, mixed with the user's own words and pairs of words.
+    """Completes and corrects words by the model, mixed with the user's own words and pairs.
 
     Args:
         lm: Any model.
@@ -37,74 +64,298 @@ class Completer:
         self._lm = lm
         self.memory = user_file if isinstance(user_file, UserMemory) else UserMemory(user_file)
         self.learning = True
+        self._imports = _Imports(())
+        self._pair_uses = "", -1, 0  # after a word, and at a revision of the memory
 
-    def complete(self, text: str, k: int = 5) -> list[Candidate]:
-        """Return the `k` likeliest words at the end of `text`, whose last may be half typed."""
-        if not len(self.memory) or k < 1:
-            return self._lm.complete(text, k)
-        modelled = self._lm.complete(text, k + SPARE)
+    def complete(self, text: str, k: int = 5, *, slips: bool = True) -> list[Candidate]:
+        """Return the `k` likeliest words at the end of `text`, whose last may be half typed.
+
+        With `slips`, a word need not begin with quite what was typed, and pays for the difference.
+        """
+        self.memory.refresh()
+        candidates = self._complete_exactly(text, k)
         before, prefix = split_at_cursor(text)
-        after = _last_word(before)
-        pairs = self.memory.group(("after", after))
-        pair_uses = sum(entry.uses for entry in pairs)
-        per_pair = PAIR_SHARE / (pair_uses + PAIR_PATIENCE)
-        per_word = WORD_SHARE / (self.memory.word_uses + WORD_PATIENCE)
-        model_share = 1 - per_pair * pair_uses - per_word * self.memory.word_uses
-
-        spellings = {_fold(word): word for word, _ in reversed(modelled)}
-        shares = dict.fromkeys(spellings, 0.0)
-        for word, log_prob in modelled:
-            shares[_fold(word)] += model_share * math.exp(log_prob)
+        is_settled = len(candidates) == k and candidates[-1].log_prob > EXACT_ENOUGH
+        if not slips or is_settled or len(prefix) < 2 or not self._may_correct(prefix):
+            return candidates
         typed = _fold(prefix)
-        for group in pairs, self.memory.group(("letter", typed[:1])):
-            for entry in _most_used(group, typed, k + SPARE):
-                spellings.setdefault(_fold(entry.text), follow_case(entry.text, prefix))
-        for word in spellings:
-            alone = self.memory.get(Entry(word))
-            paired = self.memory.get(Entry(word, after=after)) if after else None
-            own = per_word * (alone.uses if alone else 0) + per_pair * (
-                paired.uses if paired else 0
-            )
-            shares[word] = shares.get(word, 0.0) + own
-        best = nlargest(k, filter(shares.get, shares), key=shares.__getitem__)
-        return [Candidate(spellings[word], math.log(shares[word])) for word in best]
+        scores = self._scores(prefix, before, unfinished=len(typed) >= SHORTEST_WITH_A_SLIP)
+        offered = {_fold(word) for word, _ in candidates}
+        for word in nlargest(k + len(offered), scores, key=scores.__getitem__):
+            # So few letters are an edit away from everything, so only a mark may be missing.
+            fits = len(typed) >= SHORTEST_WITH_A_SLIP or _key(word).replace("'", "") == typed
+            if fits and word not in offered and not word.startswith(typed):
+                candidates.append(Candidate(self._write(word, prefix), scores[word] - UNFINISHED))
+        return nlargest(k, candidates, key=lambda candidate: candidate.log_prob)
+
+    def insert(self, text: str, word: str) -> str:
+        """Return `text` with its half-typed word replaced by a `word` from `complete`."""
+        start = len(split_at_cursor(text)[0])
+        for tail in _tails(text):
+            if not has_han(tail) and _key(word).startswith(_key(tail)):
+                return text[: -len(tail)] + word
+        return text[:start] + word
+
+    def correct(self, word: str, context: str = "", k: int = 3) -> list[Candidate]:
+        """Return the `k` words that were likeliest meant by `word`. A right word comes first.
+
+        `log_prob` is the probability that the candidate was meant. `word` may be two words, if
+        the space between them is in doubt.
+        """
+        for text in word, context:
+            if not isinstance(text, str):
+                raise InputError(f"Expected text, not {text!r:.60}.")
+        if operator.index(k) < 1:
+            raise InputError(f"k must be 1 or more, not {k}.")
+        self.memory.refresh()
+        start, typed, end = _peel(word)
+        if not self._may_correct(typed):
+            return [Candidate(word, 0.0)] if word.strip() else []
+        scores = self._scores(typed, context + start, unfinished=False)
+        values = np.fromiter(scores.values(), float) * self._corrector.keyboard.costs.sharpness
+        log_probs = dict(zip(scores, (values - np.logaddexp.reduce(values)).tolist(), strict=True))
+        return [
+            Candidate(start + self._write(meant, typed) + end, log_probs[meant])
+            for meant in nlargest(k, scores, key=scores.__getitem__)
+        ]
+
+    def autocorrect(self, text: str) -> Correction | None:
+        """Return what to change at the end of `text`, if that is sure enough not to ask.
+
+        Call it when a word is finished, before adding the space or the punctuation that ends it.
+        """
+        before, word = split_at_cursor(text)
+        if not _stands_alone(before):  # It is part of an address, a path or a compound.
+            return None
+        earlier, last = split_at_cursor(before[:-1] if before.endswith(" ") else "")
+        asked = [(word, before)]
+        if last and word and _stands_alone(earlier) and self._may_join(_fold(last + word)):
+            asked.insert(0, (f"{last} {word}", earlier))
+        for typed, context in asked:
+            for meant, log_prob in self.correct(typed, context, 1):
+                is_new = meant != typed and (typed == word or " " not in meant)
+                if is_new and log_prob >= math.log(SURE):
+                    return Correction(typed, meant)
+        return None
 
     def learn(self, word: str, context: str = "") -> None:
         """Remember a word that the user chose or typed out after `context`.
 
         Anything with a digit in it is left out, since it may be a code or an amount.
         """
-        word = fold_apostrophes(word.strip())
+        word = _cleaned(word)
         if not self.learning or not word or any(map(str.isdigit, word)):
             return
         after = _last_word(context)
         if not after and word[1:].islower() and (old := self.memory.get(Entry(word))):
             word = old.text  # The capital may only mark the start of a sentence.
-        elif not after and word.istitle() and word.lower() in self._lm.vocabulary.ids:
-            word = self._lm.vocabulary.spelling(self._lm.vocabulary[word.lower()])
+        elif not after and word.istitle() and word.lower() in self._lm.vocabulary:
+            word = self._corrector.spell(word.lower())
         self.memory.learn(dict.fromkeys([Entry(word), Entry(word, after=after)]))
 
     def add_word(self, word: str) -> None:
         """Add to the user's dictionary."""
-        if not isinstance(word, str):
-            raise InputError(f"Expected a word, not {word!r:.60}.")
-        self.memory.add([Entry(fold_apostrophes(word.strip()))])
+        self.memory.add([Entry(_cleaned(word))])
+
+    def import_words(self, path: str | PathLike[str], encoding: str = "utf-8") -> int:
+        """Add a list of words, or a text dictionary of Rime or libime. Return how many it has."""
+        return import_words(self.memory, self._lm, path, encoding)
 
     def forget(self, word: str) -> bool:
-        """Remove a learned or added word, and return whether it was remembered."""
-        return self.memory.forget(fold_apostrophes(word.strip()))
+        """Remove a learned, added or imported word, and return whether it was remembered."""
+        return self.memory.forget(_cleaned(word))
+
+    @lazy
+    def _corrector(self) -> Corrector:
+        return Corrector(self._lm, self._lm._predictor._parts)
+
+    def _complete_exactly(self, text: str, k: int) -> list[Candidate]:
+        if not len(self.memory) or k < 1:
+            return self._lm.complete(text, k)
+        modelled = self._lm.complete(text, k + SPARE)
+        before, prefix = split_at_cursor(text)
+        after = _last_word(before)
+        spellings = {_fold(word): word for word, _ in reversed(modelled)}
+        own = {word: self._own_share(word, after) for word in spellings}
+        for tail in prefix, *_tails(text):
+            earlier = _last_word(text[: len(text) - len(tail)])
+            for entry in self._beginning(tail, earlier, k + SPARE):
+                # Chinese has no word to replace, so a candidate is what is still to come.
+                word = entry.text[len(tail) :] if has_han(tail) else _own_case(entry.text, tail)
+                share = self._own_share(entry.text, earlier) or IMPORTED_SHARE
+                if tail != prefix:
+                    share = min(share * BEGUN_LIFT, max(share, PAIR_SHARE))
+                own[_fold(word)] = max(share, own.get(_fold(word), 0.0))
+                if (entry.added and entry.uses) or _fold(word) not in spellings:
+                    spellings[_fold(word)] = word
+        own.pop("", None)
+        per_word, per_pair, pair_uses = self._shares(after)
+        model_share = 1 - per_pair * pair_uses - per_word * self.memory.word_uses
+        for word, log_prob in modelled:
+            own[_fold(word)] += model_share * math.exp(log_prob)
+        best = nlargest(k, filter(own.get, own), key=own.__getitem__)
+        return [Candidate(spellings[word], min(0.0, math.log(own[word]))) for word in best]
+
+    def _shares(self, after: str) -> tuple[float, float, int]:
+        """Return the probability for a use of a word and of a pair, and the pairs' uses."""
+        if self._pair_uses[:2] != (after, self.memory.revision):
+            uses = sum(entry.uses for entry in self.memory.group(("after", after)))
+            self._pair_uses = after, self.memory.revision, uses
+        uses = self._pair_uses[2]
+        per_word = WORD_SHARE / (self.memory.word_uses + WORD_PATIENCE)
+        return per_word, PAIR_SHARE / (uses + PAIR_PATIENCE), uses
+
+    def _own_share(self, word: str, after: str) -> float:
+        """Return the probability that the user's counts give a word."""
+        per_word, per_pair, _ = self._shares(after)
+        alone = self.memory.get(Entry(word))
+        paired = self.memory.get(Entry(word, after=after)) if after else None
+        return per_word * (alone.uses if alone else 0) + per_pair * (paired.uses if paired else 0)
+
+    def _beginning(self, typed: str, after: str, count: int) -> list[Entry]:
+        """Return the user's likeliest words that begin with `typed`."""
+        key = _key(typed)
+        pairs = [e for e in self.memory.group(("after", after)) if fold(e.text).startswith(key)]
+        found = nlargest(count, reversed(pairs), key=lambda entry: entry.uses)
+        return (self.memory.words(key, count) if key else []) + found
+
+    def _may_correct(self, typed: str) -> bool:
+        """Whether it is one or two words, and neither is the user's own."""
+        words = _fold(typed).split(" ")
+        return (
+            len(words) <= 2
+            and len(_fold(typed)) <= LONGEST
+            and not has_han(typed)
+            and all(is_word(word) and not self._is_own(word) for word in words)
+        )
+
+    def _is_own(self, word: str) -> bool:
+        return bool(self._own_spelling(word) or self._own_spelling(word.removesuffix("'s")))
+
+    def _own_spelling(self, word: str) -> str | None:
+        """Return how the user spells a lower-case word, if it is one of their own."""
+        entry = self.memory.get(Entry(word))
+        if entry and (entry.added or self._corrector.rank(word) > COMMON_WORDS):
+            return entry.text
+        return self._imported().spellings.get(word)
+
+    def _imported(self) -> "_Imports":
+        if self._imports.entries is not self.memory.imported:
+            self._imports = _Imports(self.memory.imported)
+        return self._imports
+
+    def _may_join(self, word: str) -> bool:
+        in_pieces = self._lm.tokenizer.settings.marks_words
+        return in_pieces or self._corrector.knows(word) or self._is_own(word)
+
+    def _scores(self, typed: str, context: str, *, unfinished: bool) -> dict[str, float]:
+        """Return ln P(word, and that it was typed so) for words in lower case."""
+        word, ending = _fold(typed), ""
+        if word.endswith("'s") and not self._corrector.knows(word):
+            word, ending = word[:-2], "'s"
+        state = self._lm._predictor._reader.state(context)
+        own = self._own_words_like(word, _last_word(context), unfinished)
+        guesses, scores = self._corrector.search(state, word, own, unfinished=unfinished)
+        starts_sentence = context.rstrip(" ")[-1:] in "\n.!?"
+        looks_named = not typed[starts_sentence:].islower() and typed[starts_sentence:].strip()
+        if looks_named and not self._corrector.knows(word):
+            scores[0] += NAME_BONUS
+        pairs = zip(guesses, scores.tolist(), strict=True)
+        return {guess.word + ending: score for guess, score in pairs if score > -math.inf}
+
+    def _own_words_like(self, typed: str, after: str, unfinished: bool) -> dict[str, float]:
+        """Return the log-probabilities of the user's words that may be an edit or two away."""
+        if not len(self.memory):
+            return {}
+        found = dict.fromkeys(self._imported().near(typed, unfinished), math.log(IMPORTED_SHARE))
+        letters = set(typed)
+        for first in set(typed[:2]):
+            for entry in self.memory.group(("letter", first)):
+                word = entry.text.lower()
+                compared = word[: len(typed) + 1] if unfinished else word
+                is_like = abs(len(compared) - len(typed)) < 3 and len(letters ^ set(compared)) < 4
+                if is_like and word != typed and is_word(word) and self._own_spelling(word):
+                    found[word] = math.log(self._own_share(word, after))
+        return found
+
+    def _write(self, word: str, typed: str) -> str:
+        """Spell a lower-case word as usual, with the capitals and the apostrophe that were typed."""
+        if word == _fold(typed):
+            is_i = word.partition("'")[0] == "i" and self._corrector.spell("i") == "I"
+            return "I" + typed[1:] if is_i else typed
+        spelling = self._own_spelling(word) or self._corrector.spell(word)
+        if "’" in typed:
+            spelling = spelling.replace("'", "’")
+        # After a slip, the typed capitals no longer line up with the word's letters.
+        return _own_case(spelling, typed if typed.isupper() else typed[:1])
+
+
+class _Imports:
+    """The imported words that can be corrections. They are too many to look through for each."""
+
+    def __init__(self, entries: tuple[Entry, ...]) -> None:
+        self.entries = entries
+        texts = (entry.text for entry in entries if not has_han(entry.text))
+        self.spellings = {text.lower(): text for text in texts if is_word(text.lower())}
+        self._index = Spellings(list(self.spellings))
+
+    def near(self, typed: str, unfinished: bool) -> list[str]:
+        places, costs = self._index.near(typed, unfinished=unfinished)
+        return [self._index.words[place] for place in places[costs.argsort()[:NEAR_IMPORTS]]]
 
 
 def _fold(word: str) -> str:
     return fold_apostrophes(word).lower()
 
 
+def _key(word: str) -> str:
+    return fold(fold_apostrophes(word))
+
+
+def _cleaned(word: str) -> str:
+    if not isinstance(word, str):
+        raise InputError(f"Expected a word, not {word!r:.60}.")
+    return fold_apostrophes(word.strip())
+
+
+def _own_case(word: str, typed: str) -> str:
+    """`follow_case`, but a word such as "iPhone" keeps its spelling unless all is in capitals."""
+    is_shouted = len(typed) > 1 and typed.isupper()
+    has_inner_capitals = word[1:] != word[1:].lower() and " " not in word
+    return word if has_inner_capitals and not is_shouted else follow_case(word, typed)
+
+
+def _peel(word: str) -> tuple[str, str, str]:
+    """Return the spaces and punctuation before a word, the word, and those after it."""
+    marks = " \t\r\n\"'“”‘’()[].,!?;:…"
+    start, end = len(word) - len(word.lstrip(marks)), len(word.rstrip(marks))
+    return word[:start], word[start:end], word[max(start, end) :]
+
+
+def _stands_alone(before: str) -> bool:
+    """Whether a word after this text follows a space, or opening quotes that do."""
+    last = before[-8:].rstrip("\"'“‘([")[-1:]
+    return not last or last.isspace()
+
+
+def _tails(text: str) -> list[str]:
+    """Return the ends of `text`, longer than its last word, with which a user's word may begin.
+
+    Such a word may hold punctuation or a space, as "COVID-19" and "New York" do, or be Chinese.
+    """
+    text = text[-LONGEST_TEXT:]
+    starts = [match.start() for match in compiled(rf"(?<!\w)\w|[{HAN}]").finditer(text)]
+    last = len(split_at_cursor(text)[0])
+    return [text[start:] for start in starts[-6:] if start < last]
+
+
 def _last_word(text: str) -> str:
-    """Return the word before the cursor, unless punctuation follows it or it has a digit."""
-    word = _fold(split_at_cursor(text[-200:].rstrip(" "))[1])
+    """Return the word before the cursor, unless punctuation follows it or it has a digit.
+
+    Of Chinese, that is the last two characters.
+    """
+    text = text[-200:].rstrip(" ")
+    if has_han(text[-1:]):
+        return text[-2:] if has_han(text[-2:-1]) else text[-1]
+    word = _fold(split_at_cursor(text)[1])
     return "" if any(map(str.isdigit, word)) else word
-
-
-def _most_used(entries: Iterable[Entry], typed: str, count: int) -> list[Entry]:
-    fitting = [entry for entry in entries if entry.text.lower().startswith(typed)]
-    return nlargest(count, reversed(fitting), key=lambda entry: entry.uses)

@@ -1,0 +1,173 @@
+"""Slips fixed, right words changed and the time for a word, beside symspellpy.
+
+    python -m benchmarks.correction model.onnx dev.tsv
+    python -m benchmarks.correction model.onnx held-out.txt --slips slips.tsv --fit
+
+A row of dev.tsv is the context, the typed word and the intended word, with tabs between them. With
+--slips, whose rows are a typed and an intended word, such rows are made from the lines of a text.
+Case is ignored. "Unasked" counts only what `Completer.autocorrect` is sure enough to replace.
+"""
+
+import argparse
+import json
+import random
+import re
+import time
+from collections.abc import Callable
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+
+from lmtool import LanguageModel
+from lmtool.runtime.ime import Completer
+from lmtool.runtime.prediction.correction_costs import Costs, Keyboard
+
+Row = tuple[str, str, str]
+Correct = Callable[[str, str], str]  # from the context and a word to its correction
+RIVALS = 10  # guesses that the fit keeps for each word
+RIGHT_WORDS_PER_SLIP = 2  # how much more a changed word hurts than a slip that stays
+UNKNOWN_WORDS_WEIGHT = 4  # Users' text has more of them than the corpus's held-out part has.
+RARE = 5000  # a rank in the vocabulary
+WORD = re.compile(r"(?<!\S)[A-Za-z]{2,24}(?![\w'’])")
+
+
+def read_rows(path: Path) -> list[list[str]]:
+    return [line.split("\t") for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
+
+
+def words_of(text: str) -> list[tuple[str, str]]:
+    """Return each plain word, after the text before it."""
+    return [(text[: match.start()], match[0]) for match in WORD.finditer(text)]
+
+
+def make_rows(text: Path, slips: Path, count: int, seed: int) -> list[Row]:
+    """Put a slip of one word into each of some lines."""
+    typed_for: dict[str, list[str]] = {}
+    for typed, meant in read_rows(slips):
+        typed_for.setdefault(meant, []).append(typed)
+    chance, rows = random.Random(seed), []
+    lines = text.read_text("utf-8-sig").splitlines()
+    for line in chance.sample(lines, len(lines)):
+        if words := [pair for pair in words_of(line.strip()) if pair[1].lower() in typed_for]:
+            # A longer word has more keys to slip on.
+            ((context, meant),) = chance.choices(words, [len(word) for _, word in words])
+            rows.append((context, chance.choice(typed_for[meant.lower()]), meant.lower()))
+    return rows[:count]
+
+
+def correctors(lm: LanguageModel) -> dict[str, Correct]:
+    from symspellpy import SymSpell, Verbosity
+
+    completer, peer = Completer(lm), SymSpell(max_dictionary_edit_distance=2)
+    peer.load_dictionary(str(files("symspellpy") / "frequency_dictionary_en_82_765.txt"), 0, 1)
+
+    def unasked(context: str, word: str) -> str:
+        found = completer.autocorrect(context + word)
+        return found.text if found else word
+
+    return {
+        "lmtool": lambda context, word: completer.correct(word, context)[0].text,
+        "lmtool, unasked": unasked,
+        "symspellpy": lambda _, word: (
+            peer.lookup(word.lower(), Verbosity.TOP, 2, include_unknown=True)[0].term
+        ),
+    }
+
+
+def measure(lm: LanguageModel, correct: Correct, rows: list[Row]) -> dict[str, float]:
+    fixed = spoiled = changed = 0
+    seconds = []
+    correct("", "warm")
+    for context, typed, meant in rows:
+        lm.complete(context, 1)  # A keyboard has read the context by the time that a word ends.
+        began = time.thread_time()
+        found = correct(context, typed).lower()
+        seconds.append(time.thread_time() - began)
+        fixed += found == meant.lower()
+        spoiled += found not in (meant.lower(), typed.lower())
+        changed += correct(context, meant).lower() != meant.lower()
+    median, slow = np.percentile(seconds, [50, 99]) * 1000
+    return {
+        "slips_fixed": round(100 * fixed / len(rows), 1),
+        "slips_made_another_word": round(100 * spoiled / len(rows), 1),
+        "right_words_changed": round(100 * changed / len(rows), 2),
+        "median_ms": round(median, 3),
+        "99th_percentile_ms": round(slow, 3),
+    }
+
+
+def fit(lm: LanguageModel, rows: list[Row]) -> Costs:
+    """Return the costs under which the intended words are likeliest.
+
+    A score is linear in the costs while its cheapest edits stay the same, so the model runs once,
+    and the slopes come from nudging each cost.
+    """
+    import torch
+
+    corrector, cases = Completer(lm)._corrector, []
+    for context, typed, meant in rows:
+        asked = [(context, typed, meant, 1), (context, meant, meant, RIGHT_WORDS_PER_SLIP)]
+        # The list of slips lacks names and rare words, so those come from the context.
+        for before, word in (words := words_of(context)):
+            if corrector.rank(word := word.lower()) > RARE:
+                weight = RIGHT_WORDS_PER_SLIP / len(words)
+                weight *= 1 if corrector.knows(word) else UNKNOWN_WORDS_WEIGHT
+                asked.append((before, word, word, weight))
+        for before, word, right, weight in asked:
+            guesses, scores = corrector.search(lm._predictor._reader.state(before), word, {})
+            places = dict.fromkeys([0, *(-scores).argsort()[: RIVALS - 1].tolist()])
+            kept = [guesses[place] for place in places if np.isfinite(scores[place])]
+            if right in (rivals := [guess.word for guess in kept]):
+                cases.append((word, kept, rivals.index(right), weight))
+
+    def score(costs: Costs) -> np.ndarray:
+        corrector.keyboard, scores = Keyboard(costs), np.full((len(cases), RIVALS), -99.0)
+        for row, (word, guesses, _, _) in zip(scores, cases, strict=True):
+            row[: len(guesses)] = corrector.scores(word, guesses)
+        return scores
+
+    start, nudge = Costs(), 0.01
+    base, nudged = score(start), np.add(start, nudge * np.eye(len(start))).tolist()
+    slopes = torch.tensor(np.stack([(score(Costs(*own)) - base) / nudge for own in nudged], -1))
+    answers, weights = (torch.tensor([case[n] for case in cases]) for n in (2, 3))
+    change = torch.zeros(len(start), dtype=torch.float64, requires_grad=True)
+    optimizer = torch.optim.LBFGS([change], max_iter=100, line_search_fn="strong_wolfe")
+
+    def loss() -> torch.Tensor:
+        optimizer.zero_grad()
+        logits = (torch.tensor(base) + slopes @ change) * (start.sharpness + change[-1])
+        each = torch.nn.functional.cross_entropy(logits, answers, reduction="none")
+        total = (each * weights).sum() + change.square().sum()
+        total.backward()
+        return total
+
+    optimizer.step(loss)
+    return Costs(*np.add(start, change.detach().numpy()).round(2).tolist())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("model", type=Path)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--slips", type=Path, help="slips to put into the text of DATA")
+    parser.add_argument("--rows", type=int, default=2000, help="how many to make with --slips")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--fit", action="store_true", help="print better costs; needs PyTorch")
+    arguments = parser.parse_args()
+    lm = LanguageModel(arguments.model, device="cpu")
+    if arguments.slips:
+        rows = make_rows(arguments.data, arguments.slips, arguments.rows, arguments.seed)
+    else:
+        rows = [(context, typed, meant) for context, typed, meant in read_rows(arguments.data)]
+    if arguments.fit:
+        print(fit(lm, rows))
+        return
+    for name, correct in correctors(lm).items():
+        print(json.dumps({"corrector": name, "rows": len(rows), **measure(lm, correct, rows)}))
+
+
+if __name__ == "__main__":
+    main()

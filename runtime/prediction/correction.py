@@ -1,0 +1,279 @@
+"""The words that may have been meant by what was typed.
+
+This is a noisy channel: a word's score is its log-probability after the context, less the cost
+of the edits that would turn it into the typed keys.
+"""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..engines.interface import Floats, Ids
+from ..state import State
+from ..vocabulary.ids import UNKNOWN
+from .correction_costs import (
+    ABOVE_THE_SPACE_BAR,
+    LONGEST,
+    Costs,
+    Keyboard,
+    LetterTrigrams,
+    Spellings,
+    encode,
+    plain,
+)
+from .parts import Parts, Role
+
+if TYPE_CHECKING:
+    from ..model import LanguageModel
+
+NEAR_WORDS = 48  # how many of the vocabulary's words get an exact edit cost
+# How many guesses of several tokens the model reads. One of pieces has no list of words to narrow
+# them down first.
+MOST_READ, MOST_READ_IN_PIECES, MOST_ENDED = 4, 120, 8
+HOPELESS = 9.0  # nats behind the best guess
+# People leave out apostrophes and accents on purpose. That costs this much in place of
+# `Costs.slip` where both spellings are words, as "its" and "it's" are.
+UNMARKED = 1.5
+NO_WORD = 6.0  # against "dont", however often the corpus has it
+LONE_STEM = 7.0  # "don" has nearly all its probability from "don't"
+OWN_RANK = 1000  # A user's word is trusted as much as the vocabulary's word of this rank.
+
+_PRONOUNS = "i you he she it we they that there who what where how"
+_CONTRACTIONS = {
+    "'m": "i",
+    "'re": "you we they who what",
+    "'ve": "i you we they who could should would might must",
+    "'ll": _PRONOUNS,
+    "'d": _PRONOUNS,
+    "'s": "he she it that there here who what where when how let",
+    "'t": "can won don doesn didn isn aren wasn weren hasn haven hadn couldn wouldn shouldn mustn "
+    "needn ain",
+}
+_NO_WORDS = {
+    stem + clitic[1:] for clitic, stems in _CONTRACTIONS.items() for stem in stems.split()
+} - {"its", "lets", "were", "whore", "well", "ill", "hell", "shell", "id", "wed", "shed"}
+_SPELLED_BY_EAR = re.compile(r"(?<=.)[aeiou](?=.)|(.)(?=\1)")  # inner vowels, doubled letters
+_WORD = re.compile(r"[^\W\d_]+(?:'[^\W\d_]+)*")
+
+
+class Guess(NamedTuple):
+    """A word that may have been meant, or two with a space between them."""
+
+    word: str  # in lower case
+    log_prob: float  # only an upper bound while `is_read` is false
+    rank: int  # the id of its rarest token, or UNKNOWN if it is outside the vocabulary
+    is_read: bool = True
+
+
+class Corrector:
+    """Works on lower-case words. Several threads may share one."""
+
+    def __init__(self, lm: "LanguageModel", parts: Parts) -> None:
+        self._lm, self._parts = lm, parts
+        self.keyboard = Keyboard(Costs())
+        roles = (Role.FIRST_PIECE,) if parts.in_pieces else (Role.WORD, Role.STEM)
+        words = [
+            (text, token)
+            for token, (text, role) in enumerate(zip(parts.texts, parts.roles, strict=True))
+            if role in roles and is_word(text)
+        ]
+        self._tokens: dict[str, list[int]] = {}  # several, if the model keeps case
+        for text, token in words:
+            self._tokens.setdefault(text, []).append(token)
+        self._whole = len(words)  # The words after these are a token and a clitic.
+        clitics = {parts.texts[token] for token in parts.endings.ids.tolist()}
+        self._contractions = {
+            stem + clitic: self._tokens[stem][0]
+            for clitic, stems in _CONTRACTIONS.items()
+            for stem in stems.split()
+            if clitic in clitics and stem in self._tokens
+        }
+        self._has_possessives = "'s" in clitics
+        words += self._contractions.items()
+        self._spellings = Spellings([text for text, _ in words])
+        self._firsts: Ids = np.array([token for _, token in words], np.int64)
+        self._trigrams = LetterTrigrams(self._spellings.codes)
+        letters = {letter for text in parts.texts for letter in text if letter.isalpha()}
+        self._alphabet = [*sorted(letters)[:40], "'", " "]
+
+    def knows(self, word: str) -> bool:
+        """Whether the vocabulary lists the word."""
+        return word in self._tokens or word in self._contractions
+
+    def rank(self, word: str) -> float:
+        """Return a word's place in the vocabulary, which has the commonest first."""
+        if word in self._tokens:
+            return self._tokens[word][0]
+        return self._contractions.get(word, math.inf)
+
+    def spell(self, word: str) -> str:
+        """Return a guess with the capitals that the corpus usually gave it."""
+        if " " in word:
+            return " ".join(map(self.spell, word.split(" ")))
+        stem, mark, clitic = (word, "", "") if word in self._tokens else word.partition("'")
+        if stem not in self._tokens:
+            return word
+        if self._parts.is_upper_case:
+            return word.capitalize() if word.partition("'")[0] == "i" else word
+        return self._parts.spell((self._tokens[stem][0],)) + mark + clitic
+
+    def search(
+        self, state: State, typed: str, own: Mapping[str, float], *, unfinished: bool = False
+    ) -> tuple[list[Guess], NDArray[np.float64]]:
+        """Return guesses and their scores. The first guess is `typed` itself.
+
+        `own` has the log-probabilities of the user's words that look like `typed`. If `typed` is
+        `unfinished`, longer words whose beginning looks like it are guessed too.
+        """
+        log_probs = self._lm.log_probs(state)
+        found = {typed: self._as_typed(typed, log_probs)}
+        for guess in *self._near(typed, log_probs, unfinished), *self._made_up(typed, log_probs):
+            found.setdefault(guess.word, guess)
+        for word, log_prob in own.items():
+            if word not in found or found[word].log_prob < log_prob or not found[word].is_read:
+                found[word] = Guess(word, log_prob, OWN_RANK)
+        guesses = list(found.values())
+        scores = self.scores(typed, guesses, unfinished=unfinished)
+        self._read(state, guesses, scores)
+        return guesses, scores
+
+    def scores(
+        self, typed: str, guesses: list[Guess], *, unfinished: bool = False
+    ) -> NDArray[np.float64]:
+        """Return the score of each guess, under the present `keyboard`."""
+        costs = self.keyboard.costs
+        words, log_probs, ranks, _ = zip(*guesses, strict=True)
+        edits = self.keyboard.distances(typed, encode(words), unfinished=unfinished)
+        slips = [costs.slip] * len(words)
+        consonants = _SPELLED_BY_EAR.sub("", typed) if len(typed) > 5 else None
+        own_log_prob = log_probs[0]
+        for place, word in enumerate(words[1:], 1):
+            if not word.isascii() or "'" in word:
+                if self._lacks_marks(typed, word):
+                    slips[place] = 0.0 if typed in _NO_WORDS else UNMARKED
+                    own_log_prob -= NO_WORD * (typed in _NO_WORDS)
+            elif consonants and ranks[place] < ranks[0]:
+                slips[place] -= costs.misspelt * (_SPELLED_BY_EAR.sub("", word) == consonants)
+        scores: NDArray[np.float64] = np.subtract(log_probs, slips) - edits
+        scores[0] = own_log_prob
+        if ranks[0] == UNKNOWN:
+            spelling = sum(self._trigrams.log_prob(w) for w in typed.split() if not self.knows(w))
+            scores[0] += costs.unknown + costs.unknown_letters * spelling
+        rarities = np.log(np.maximum(ranks, OWN_RANK) / OWN_RANK)
+        scores[0] -= costs.typed_rarity * rarities[0]
+        scores[1:] -= costs.rarity * rarities[1:]
+        return scores
+
+    def _lacks_marks(self, typed: str, word: str) -> bool:
+        """Whether `typed` is `word` without its apostrophe or accents, and no mere plural."""
+        return plain(word).replace("'", "") == typed and (self.knows(word) or word[-2:] != "'s")
+
+    def _as_typed(self, typed: str, log_probs: Floats) -> Guess:
+        words = typed.split(" ")
+        if self._parts.in_pieces:
+            return Guess(typed, 0.0, OWN_RANK, is_read=False)
+        if typed in self._tokens:
+            return self._listed(typed, log_probs)
+        if all(map(self.knows, words)):
+            return Guess(typed, 0.0, int(max(map(self.rank, words))), is_read=False)
+        first = self._tokens.get(words[0], [UNKNOWN])[0]
+        return Guess(typed, log_probs.item(first) + log_probs.item(UNKNOWN) * (" " in typed), UNKNOWN)
+
+    def _listed(self, word: str, log_probs: Floats) -> Guess:
+        token, *others = tokens = self._tokens[word]
+        log_prob = np.logaddexp.reduce(log_probs[tokens]) if others else log_probs.item(token)
+        is_stem = self._parts.roles[token] is Role.STEM
+        return Guess(word, float(log_prob) - LONE_STEM * is_stem, token, is_read=not self._parts.in_pieces)
+
+    def _near(self, typed: str, log_probs: Floats, unfinished: bool) -> Iterator[Guess]:
+        """Yield the vocabulary's most promising words."""
+        places, costs = self._spellings.near(typed, unfinished=unfinished)
+        if len(places) > NEAR_WORDS:
+            promise = log_probs[self._firsts[places]] - costs
+            places = places[promise.argpartition(-NEAR_WORDS)[-NEAR_WORDS:]]
+        for place in places.tolist():
+            word = self._spellings.words[place]
+            if place < self._whole:
+                yield self._listed(word, log_probs)
+            else:
+                first = self._contractions[word]
+                yield Guess(word, log_probs.item(first), first, is_read=False)
+
+    def _made_up(self, typed: str, log_probs: Floats) -> Iterator[Guess]:
+        """Yield the guesses that no list holds: two words, a possessive, or any single edit."""
+        if self._parts.in_pieces:
+            edited = (word for word in _edits(typed, self._alphabet) if _is_words(word))
+            yield from (Guess(word, 0.0, OWN_RANK, is_read=False) for word in edited)
+            return
+        if len(typed) == LONGEST:
+            return
+        for cut in range(1, len(typed)):
+            first, rest = typed[:cut], typed[cut:]
+            if not self.knows(first):
+                continue
+            token = int(self.rank(first))
+            for second in rest, rest[1:] * (rest[0] in ABOVE_THE_SPACE_BAR):
+                if self.knows(second):
+                    rank = max(token, int(self.rank(second)))
+                    yield Guess(f"{first} {second}", log_probs.item(token), rank, is_read=False)
+            if rest == "s" and self._has_possessives:
+                yield Guess(f"{first}'s", log_probs.item(token), token, is_read=False)
+
+    def _read(self, state: State, guesses: list[Guess], scores: NDArray[np.float64]) -> None:
+        """Have the model read the promising guesses of several tokens, and rule out the rest."""
+        unread = [place for place, guess in enumerate(guesses) if not guess.is_read]
+        best = np.delete(scores, unread).max(initial=-np.inf)
+        most = MOST_READ_IN_PIECES if self._parts.in_pieces else MOST_READ
+        unread.sort(key=lambda place: (place > 0, -scores[place]))
+        chosen = [place for place in unread[:most] if not place or scores[place] > best - HOPELESS]
+        scores[unread[len(chosen) :]] = -np.inf
+        if not chosen:
+            return
+        texts = [self._in_models_case(guesses[place].word) for place in chosen]
+        log_probs = self._lm.score_after([state] * len(texts), texts, eos=False)
+        costs = [guesses[place].log_prob for place in chosen] - scores[chosen]
+        if self._parts.in_pieces:
+            log_probs += self._endings(state, texts, log_probs - costs)
+        scores[chosen] = log_probs - costs
+        for place, log_prob in zip(chosen, log_probs.tolist(), strict=True):
+            guesses[place] = guesses[place]._replace(log_prob=log_prob, is_read=True)
+
+    def _in_models_case(self, word: str) -> str:
+        if self._lm.tokenizer.settings.case == "fold":
+            return word
+        return word.upper() if self._parts.is_upper_case else self.spell(word)
+
+    def _endings(
+        self, state: State, texts: list[str], scores: NDArray[np.float64]
+    ) -> NDArray[np.float64]:
+        """Return ln P(the word ends) after the first text and the best ones; else minus infinity."""
+        lm, endings = self._lm, np.full(len(texts), -np.inf)
+        places = list({0, *scores.argsort()[-MOST_ENDED:].tolist()})
+        states = [lm.scorer.read(state, lm.encoder.encode_context(texts[n])) for n in places]
+        going_on = np.exp(lm.log_probs_batch(states)[:, self._parts.endings.ids]).sum(1)
+        endings[places] = np.log(np.maximum(1 - going_on, 1e-6))
+        return endings
+
+
+def is_word(text: str) -> bool:
+    """Whether it is only letters and inner apostrophes, and short enough to correct."""
+    return len(text) <= LONGEST and (text.isalpha() or _WORD.fullmatch(text) is not None)
+
+
+def _is_words(text: str) -> bool:
+    return len(text) <= LONGEST and all(map(is_word, text.split(" ")))
+
+
+def _edits(typed: str, alphabet: list[str]) -> Iterator[str]:
+    """Yield every string that is one edit away."""
+    for cut in range(len(typed) + 1):
+        start, rest = typed[:cut], typed[cut:]
+        yield start + rest[1:]
+        yield start + rest[1:2] + rest[:1] + rest[2:]
+        for letter in alphabet:
+            yield start + letter + rest
+            yield start + letter + rest[1:]
