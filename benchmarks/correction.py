@@ -21,6 +21,7 @@ import numpy as np
 
 from lmtool import LanguageModel
 from lmtool.runtime.ime import Completer
+from lmtool.runtime.prediction.correction import Corrector
 from lmtool.runtime.prediction.correction_costs import Costs, Keyboard
 
 Row = tuple[str, str, str]
@@ -105,7 +106,7 @@ def fit(lm: LanguageModel, rows: list[Row]) -> Costs:
     """
     import torch
 
-    corrector, cases = Completer(lm)._corrector, []
+    corrector, cases = Corrector(lm), []
     for context, typed, meant in rows:
         asked = [(context, typed, meant, 1), (context, meant, meant, RIGHT_WORDS_PER_SLIP)]
         # The list of slips lacks names and rare words, so those come from the context.
@@ -115,7 +116,7 @@ def fit(lm: LanguageModel, rows: list[Row]) -> Costs:
                 weight *= 1 if corrector.knows(word) else UNKNOWN_WORDS_WEIGHT
                 asked.append((before, word, word, weight))
         for before, word, right, weight in asked:
-            guesses, scores = corrector.search(lm._predictor._reader.state(before), word, {})
+            guesses, scores = corrector.search(before, word, {})
             places = dict.fromkeys([0, *(-scores).argsort()[: RIVALS - 1].tolist()])
             kept = [guesses[place] for place in places if np.isfinite(scores[place])]
             if right in (rivals := [guess.word for guess in kept]):

@@ -1,18 +1,18 @@
 """`Completer`: completion and correction of words, which learn from the user."""
 
 import math
-import operator
 from heapq import nlargest
 from os import PathLike
 from typing import NamedTuple
 
 import numpy as np
 
+from ..arguments import whole_number
 from ..errors import InputError
 from ..lazy import lazy
 from ..model import LanguageModel
 from ..prediction import Candidate
-from ..prediction.correction import Corrector, is_word
+from ..prediction.correction import Corrector, corrector_of, is_word
 from ..prediction.correction_costs import LONGEST, Spellings
 from ..prediction.typed import follow_case, split_at_cursor
 from ..text.characters import HAN, compiled, fold_apostrophes, has_han
@@ -28,7 +28,8 @@ IMPORTED_SHARE = math.exp(-15)  # as likely as a rare word of the model
 # A word that begins before the model's own last word does is partly typed, and so much likelier.
 BEGUN_LIFT = 30
 NEAR_IMPORTS = 8  # how many imported words are weighed as corrections
-SURE = 0.8  # the probability from which `autocorrect` replaces a word
+# The probabilities from which `autocorrect` replaces a string that is no word, and a word.
+SURE, SURE_OF_A_WORD = 0.75, 0.9
 # Everyone types the commonest words, so having learned one does not make it the user's own.
 COMMON_WORDS = 1000
 # An unknown word with a capital inside a sentence is often a name, and one in capitals an acronym.
@@ -72,10 +73,13 @@ class Completer:
 
         With `slips`, a word need not begin with quite what was typed, and pays for the difference.
         """
+        k = whole_number(k, "k", 1)
         self.memory.refresh()
         candidates = self._complete_exactly(text, k)
         before, prefix = split_at_cursor(text)
         is_settled = len(candidates) == k and candidates[-1].log_prob > EXACT_ENOUGH
+        if self._lm.predictor.parts.in_pieces:  # Their search costs ten times as much.
+            is_settled = bool(candidates) and candidates[0].log_prob > 1.5 * EXACT_ENOUGH
         if not slips or is_settled or len(prefix) < 2 or not self._may_correct(prefix):
             return candidates
         typed = _fold(prefix)
@@ -105,8 +109,7 @@ class Completer:
         for text in word, context:
             if not isinstance(text, str):
                 raise InputError(f"Expected text, not {text!r:.60}.")
-        if operator.index(k) < 1:
-            raise InputError(f"k must be 1 or more, not {k}.")
+        k = whole_number(k, "k", 1)
         self.memory.refresh()
         start, typed, end = _peel(word)
         if not self._may_correct(typed):
@@ -134,7 +137,8 @@ class Completer:
         for typed, context in asked:
             for meant, log_prob in self.correct(typed, context, 1):
                 is_new = meant != typed and (typed == word or " " not in meant)
-                if is_new and log_prob >= math.log(SURE):
+                is_real = all(map(self._corrector.is_real, _fold(typed).split(" ")))
+                if is_new and log_prob >= math.log(SURE_OF_A_WORD if is_real else SURE):
                     return Correction(typed, meant)
         return None
 
@@ -167,10 +171,10 @@ class Completer:
 
     @lazy
     def _corrector(self) -> Corrector:
-        return Corrector(self._lm, self._lm._predictor._parts)
+        return corrector_of(self._lm)
 
     def _complete_exactly(self, text: str, k: int) -> list[Candidate]:
-        if not len(self.memory) or k < 1:
+        if not len(self.memory):
             return self._lm.complete(text, k)
         modelled = self._lm.complete(text, k + SPARE)
         before, prefix = split_at_cursor(text)
@@ -245,7 +249,7 @@ class Completer:
         return self._imports
 
     def _may_join(self, word: str) -> bool:
-        in_pieces = self._lm.tokenizer.settings.marks_words
+        in_pieces = self._lm.predictor.parts.in_pieces
         return in_pieces or self._corrector.knows(word) or self._is_own(word)
 
     def _scores(self, typed: str, context: str, *, unfinished: bool) -> dict[str, float]:
@@ -253,9 +257,8 @@ class Completer:
         word, ending = _fold(typed), ""
         if word.endswith("'s") and not self._corrector.knows(word):
             word, ending = word[:-2], "'s"
-        state = self._lm._predictor._reader.state(context)
         own = self._own_words_like(word, _last_word(context), unfinished)
-        guesses, scores = self._corrector.search(state, word, own, unfinished=unfinished)
+        guesses, scores = self._corrector.search(context, word, own, unfinished=unfinished)
         starts_sentence = context.rstrip(" ")[-1:] in "\n.!?"
         looks_named = not typed[starts_sentence:].islower() and typed[starts_sentence:].strip()
         if looks_named and not self._corrector.knows(word):
@@ -279,7 +282,7 @@ class Completer:
         return found
 
     def _write(self, word: str, typed: str) -> str:
-        """Spell a lower-case word as usual, with the capitals and the apostrophe that were typed."""
+        """Spell a lower-case word as usual, with the typed capitals and kind of apostrophe."""
         if word == _fold(typed):
             is_i = word.partition("'")[0] == "i" and self._corrector.spell("i") == "I"
             return "I" + typed[1:] if is_i else typed

@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,20 +26,20 @@ from .correction_costs import (
     encode,
     plain,
 )
-from .parts import Parts, Role
+from .parts import Role
 
 if TYPE_CHECKING:
     from ..model import LanguageModel
 
 NEAR_WORDS = 48  # how many of the vocabulary's words get an exact edit cost
-# How many guesses of several tokens the model reads. One of pieces has no list of words to narrow
-# them down first.
-MOST_READ, MOST_READ_IN_PIECES, MOST_ENDED = 4, 120, 8
+MOST_READ = 4  # guesses of several whole-word tokens that the model reads
+MOST_ENDED = 8  # guesses of pieces of which it is asked whether the word ends there
 HOPELESS = 9.0  # nats behind the best guess
 # People leave out apostrophes and accents on purpose. That costs this much in place of
 # `Costs.slip` where both spellings are words, as "its" and "it's" are.
 UNMARKED = 1.5
 NO_WORD = 6.0  # against "dont", however often the corpus has it
+MISSPELT = 2.0  # for a commoner word with the same consonants: "separate" for "seperate"
 LONE_STEM = 7.0  # "don" has nearly all its probability from "don't"
 OWN_RANK = 1000  # A user's word is trusted as much as the vocabulary's word of this rank.
 
@@ -72,8 +73,9 @@ class Guess(NamedTuple):
 class Corrector:
     """Works on lower-case words. Several threads may share one."""
 
-    def __init__(self, lm: "LanguageModel", parts: Parts) -> None:
-        self._lm, self._parts = lm, parts
+    def __init__(self, lm: "LanguageModel") -> None:
+        self._scorer, self._encoder, self._reader = lm.scorer, lm.encoder, lm.predictor.reader
+        self._parts = parts = lm.predictor.parts
         self.keyboard = Keyboard(Costs())
         roles = (Role.FIRST_PIECE,) if parts.in_pieces else (Role.WORD, Role.STEM)
         words = [
@@ -104,6 +106,10 @@ class Corrector:
         """Whether the vocabulary lists the word."""
         return word in self._tokens or word in self._contractions
 
+    def is_real(self, word: str) -> bool:
+        """`knows`, less the contractions that a corpus has without their apostrophe."""
+        return self.knows(word) and word not in _NO_WORDS
+
     def rank(self, word: str) -> float:
         """Return a word's place in the vocabulary, which has the commonest first."""
         if word in self._tokens:
@@ -122,14 +128,15 @@ class Corrector:
         return self._parts.spell((self._tokens[stem][0],)) + mark + clitic
 
     def search(
-        self, state: State, typed: str, own: Mapping[str, float], *, unfinished: bool = False
+        self, context: str, typed: str, own: Mapping[str, float], *, unfinished: bool = False
     ) -> tuple[list[Guess], NDArray[np.float64]]:
         """Return guesses and their scores. The first guess is `typed` itself.
 
         `own` has the log-probabilities of the user's words that look like `typed`. If `typed` is
         `unfinished`, longer words whose beginning looks like it are guessed too.
         """
-        log_probs = self._lm.log_probs(state)
+        state = self._reader.state(context)
+        log_probs = self._scorer.log_probs([state])[0]
         found = {typed: self._as_typed(typed, log_probs)}
         for guess in *self._near(typed, log_probs, unfinished), *self._made_up(typed, log_probs):
             found.setdefault(guess.word, guess)
@@ -157,7 +164,7 @@ class Corrector:
                     slips[place] = 0.0 if typed in _NO_WORDS else UNMARKED
                     own_log_prob -= NO_WORD * (typed in _NO_WORDS)
             elif consonants and ranks[place] < ranks[0]:
-                slips[place] -= costs.misspelt * (_SPELLED_BY_EAR.sub("", word) == consonants)
+                slips[place] -= MISSPELT * (_SPELLED_BY_EAR.sub("", word) == consonants)
         scores: NDArray[np.float64] = np.subtract(log_probs, slips) - edits
         scores[0] = own_log_prob
         if ranks[0] == UNKNOWN:
@@ -181,13 +188,17 @@ class Corrector:
         if all(map(self.knows, words)):
             return Guess(typed, 0.0, int(max(map(self.rank, words))), is_read=False)
         first = self._tokens.get(words[0], [UNKNOWN])[0]
-        return Guess(typed, log_probs.item(first) + log_probs.item(UNKNOWN) * (" " in typed), UNKNOWN)
+        return Guess(
+            typed, log_probs.item(first) + log_probs.item(UNKNOWN) * (" " in typed), UNKNOWN
+        )
 
     def _listed(self, word: str, log_probs: Floats) -> Guess:
         token, *others = tokens = self._tokens[word]
         log_prob = np.logaddexp.reduce(log_probs[tokens]) if others else log_probs.item(token)
         is_stem = self._parts.roles[token] is Role.STEM
-        return Guess(word, float(log_prob) - LONE_STEM * is_stem, token, is_read=not self._parts.in_pieces)
+        return Guess(
+            word, float(log_prob) - LONE_STEM * is_stem, token, is_read=not self._parts.in_pieces
+        )
 
     def _near(self, typed: str, log_probs: Floats, unfinished: bool) -> Iterator[Guess]:
         """Yield the vocabulary's most promising words."""
@@ -227,14 +238,15 @@ class Corrector:
         """Have the model read the promising guesses of several tokens, and rule out the rest."""
         unread = [place for place, guess in enumerate(guesses) if not guess.is_read]
         best = np.delete(scores, unread).max(initial=-np.inf)
-        most = MOST_READ_IN_PIECES if self._parts.in_pieces else MOST_READ
+        most = None if self._parts.in_pieces else MOST_READ
         unread.sort(key=lambda place: (place > 0, -scores[place]))
         chosen = [place for place in unread[:most] if not place or scores[place] > best - HOPELESS]
         scores[unread[len(chosen) :]] = -np.inf
         if not chosen:
             return
         texts = [self._in_models_case(guesses[place].word) for place in chosen]
-        log_probs = self._lm.score_after([state] * len(texts), texts, eos=False)
+        sequences, log_probs = self._encoder.encode_batch(texts)
+        log_probs += self._scorer.totals([state] * len(texts), sequences)
         costs = [guesses[place].log_prob for place in chosen] - scores[chosen]
         if self._parts.in_pieces:
             log_probs += self._endings(state, texts, log_probs - costs)
@@ -243,20 +255,30 @@ class Corrector:
             guesses[place] = guesses[place]._replace(log_prob=log_prob, is_read=True)
 
     def _in_models_case(self, word: str) -> str:
-        if self._lm.tokenizer.settings.case == "fold":
+        if self._encoder.tokenizer.settings.case == "fold":
             return word
         return word.upper() if self._parts.is_upper_case else self.spell(word)
 
     def _endings(
         self, state: State, texts: list[str], scores: NDArray[np.float64]
     ) -> NDArray[np.float64]:
-        """Return ln P(the word ends) after the first text and the best ones; else minus infinity."""
-        lm, endings = self._lm, np.full(len(texts), -np.inf)
+        """Return ln P(the word ends) for the first text and the best ones, else minus infinity."""
+        endings = np.full(len(texts), -np.inf)
         places = list({0, *scores.argsort()[-MOST_ENDED:].tolist()})
-        states = [lm.scorer.read(state, lm.encoder.encode_context(texts[n])) for n in places]
-        going_on = np.exp(lm.log_probs_batch(states)[:, self._parts.endings.ids]).sum(1)
+        states = [self._scorer.read(state, self._encoder.encode_context(texts[n])) for n in places]
+        going_on = np.exp(self._scorer.log_probs(states)[:, self._parts.endings.ids]).sum(1)
         endings[places] = np.log(np.maximum(1 - going_on, 1e-6))
         return endings
+
+
+_correctors: "WeakKeyDictionary[LanguageModel, Corrector]" = WeakKeyDictionary()
+
+
+def corrector_of(lm: "LanguageModel") -> Corrector:
+    """Return the model's one corrector, whose index takes a tenth of a second to build."""
+    if lm not in _correctors:
+        _correctors[lm] = Corrector(lm)
+    return _correctors[lm]
 
 
 def is_word(text: str) -> bool:

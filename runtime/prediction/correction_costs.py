@@ -18,7 +18,7 @@ LONGEST = 24  # letters in a word that is corrected or offered as a correction
 # The rows of a QWERTY keyboard, and how many keys each is shifted to the right.
 ROWS = {"qwertyuiop": 0.0, "asdfghjkl": 0.25, "zxcvbnm": 0.75}
 ABOVE_THE_SPACE_BAR = "cvbnm"
-VOWELS = "aeiouy"
+VOWELS, RARE_KEYS = "aeiouy", "jqxzvk"
 SOUND_ALIKES = "ck", "cs", "sz", "gj", "dt", "bp", "fv", "mn", "kq"
 
 # Tables have a row for each of these. The first stands for any other character.
@@ -33,44 +33,42 @@ class Costs(NamedTuple):
     """Every tuned number of the corrector. `benchmarks.correction --fit` prints new ones."""
 
     # A wrong key.
-    same_row: float = 3.45
-    next_row: float = 3.94
-    two_keys_away: float = 4.88
-    other_vowel: float = 3.6
-    sound_alike: float = 4.08
-    wrong_key: float = 4.24
+    same_row: float = 3.47
+    next_row: float = 3.98
+    other_vowel: float = 3.61
+    sound_alike: float = 4.11
+    wrong_key: float = 4.25
     wrong_first: float = -0.42  # added at the first letter
     # A key too many.
-    repeated: float = 4.23
-    brushed: float = 4.69  # a neighbour of the key before or after it
-    extra_vowel: float = 4.21
-    extra_key: float = 4.62
-    extra_first: float = 0.41
-    extra_last: float = 0.02
+    repeated: float = 3.2
+    brushed: float = 4.4  # a neighbour of the key before or after it
+    extra_key: float = 4.75
+    extra_first: float = 0.37
+    extra_echo: float = -1.15  # added if the key is elsewhere in the word too
+    rare_key: float = 0.95  # added to a wrong or extra key that is seldom needed
     # A letter left out.
-    undoubled: float = 2.4
-    missing_vowel: float = 2.7
-    missing_key: float = 2.79
-    missing_first: float = -0.46
-    missing_last: float = 5.01
+    undoubled: float = 2.6
+    missing_vowel: float = 2.93
+    missing_key: float = 3.09
+    missing_first: float = -0.75
     # Two letters in the wrong order.
-    swapped: float = 4.08
-    swapped_vowels: float = 2.92
+    swapped: float = 4.16
+    swapped_vowels: float = 3.17
     # What speaks for the word as it was typed.
-    slip: float = 0.58  # charged once to any other word
+    slip: float = 0.9  # charged once to any other word
     # For each nat by which ln(rank) is past ln 1000. A corpus's rare words include its own typos.
     rarity: float = 0.44
-    typed_rarity: float = -0.42
-    misspelt: float = 0.34  # a long word has a commoner one's consonants, as "seperate" does
-    unknown: float = -5.48
-    unknown_letters: float = 0.35  # the weight of an unknown word's spelling
-    sharpness: float = 0.94  # turns differences of score into probabilities
+    typed_rarity: float = -0.46
+    unknown: float = -6.08
+    unknown_letters: float = 0.31  # the weight of an unknown word's spelling
+    sharpness: float = 0.95  # turns differences of score into probabilities
 
 
 # Lists of slips hold none of these, so they are set by judgement. A mark is an apostrophe or an
 # accent.
-MISSING_MARK, STRAY_MARK = 0.3, 3.0
-MISSING_SPACE, KEY_FOR_SPACE, STRAY_SPACE = 1.5, 3.0, 2.0
+MISSING_MARK, STRAY_MARK = 0.3, 4.0
+MISSING_SPACE, KEY_FOR_SPACE, STRAY_SPACE = 2.5, 4.0, 3.0
+MISSING_LAST = 1.5  # added to the cost of a missing letter
 
 
 def plain(text: str) -> str:
@@ -117,11 +115,11 @@ class Keyboard:
         for fits, cost in (
             (distances == 1, costs.same_row),
             ((distances > 1) & (distances < 1.3), costs.next_row),
-            (distances < 2.1, costs.two_keys_away),
             (vowels[:, None] & vowels, costs.other_vowel),
             (np.array(alike), costs.sound_alike),
         ):
             wrong[fits] = np.minimum(wrong[fits], cost)
+        wrong[[_KEYS.index(key) for key in RARE_KEYS]] += costs.rare_key
         wrong[[_KEYS.index(key) for key in ABOVE_THE_SPACE_BAR], _SPACE] = KEY_FOR_SPACE
         self._wrong = wrong
         self._missing = np.where(vowels, costs.missing_vowel, costs.missing_key).astype(np.float32)
@@ -157,7 +155,7 @@ class Keyboard:
         """Return the cost [L, N] of leaving out each letter."""
         missing: Floats = self._missing[_keys(words)]
         missing[0] += self.costs.missing_first
-        missing[lengths - 1, np.arange(len(lengths))] += self.costs.missing_last
+        missing[lengths - 1, np.arange(len(lengths))] += MISSING_LAST
         missing[1:][words[1:] == words[:-1]] = self.costs.undoubled
         return missing
 
@@ -182,10 +180,10 @@ class Keyboard:
         keys = [_OTHER, *(max(0, _KEYS.find(letter)) for letter in typed), _OTHER]
         for place, letter in enumerate(typed):
             before, key, after = keys[place : place + 3]
-            cost = costs.extra_vowel if letter in VOWELS else costs.extra_key
-            if self._touching[key][before] or self._touching[key][after]:
-                cost = min(cost, costs.brushed)
-            cost += costs.extra_first * (place == 0) + costs.extra_last * (place == len(typed) - 1)
+            is_brushed = self._touching[key][before] or self._touching[key][after]
+            cost = costs.brushed if is_brushed else costs.extra_key
+            cost += costs.extra_first * (place == 0) + costs.rare_key * (letter in RARE_KEYS)
+            cost += costs.extra_echo * (typed.count(letter) > 1)
             if place and letter == typed[place - 1]:
                 cost = costs.repeated
             found.append({_APOSTROPHE: STRAY_MARK, _SPACE: STRAY_SPACE}.get(key, cost))

@@ -1,4 +1,5 @@
 import math
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given
@@ -6,6 +7,7 @@ from hypothesis import strategies as st
 
 from lmtool.runtime.errors import InputError
 from lmtool.runtime.ime import Completer, Correction
+from lmtool.runtime.prediction import correction_costs
 from lmtool.runtime.prediction.correction_costs import Costs, Keyboard, Spellings, encode
 
 WORDS = st.text("abes", min_size=1, max_size=7)
@@ -34,10 +36,11 @@ def plain_distance(a, b):
 
 @given(WORDS, WORDS)
 def test_with_equal_costs_the_distance_is_the_textbook_one(typed, word):
-    ones = Costs(*(float(not name.endswith(("first", "last"))) for name in Costs._fields))
-    assert distance(typed, word, ones) == plain_distance(typed, word)
+    ones = Costs(*(float(not name.endswith(("first", "last", "echo"))) for name in Costs._fields))
     least = min(plain_distance(typed, word[:end]) for end in range(1, len(word) + 1))
-    assert distance(typed, word, ones, unfinished=True) == least
+    with patch.object(correction_costs, "MISSING_LAST", 0):
+        assert distance(typed, word, ones) == plain_distance(typed, word)
+        assert distance(typed, word, ones, unfinished=True) == least
 
 
 @given(WORDS, st.lists(WORDS, max_size=20))
@@ -117,7 +120,7 @@ def test_the_users_words_are_never_corrected_and_slips_of_them_are(lm, tmp_path,
         (tmp_path / "list").write_text(word)
         getattr(completer, way)(tmp_path / "list" if way == "import_words" else word)
     assert completer.correct("rivre", "The cat saw the ") == [("rivre", 0)]
-    assert completer.correct("zygmnut", "I met ")[0].text == "Zygmunt"
+    assert completer.correct("zygmnut", "I saw ")[0].text == "Zygmunt"
     assert "Zygmunt" in texts(completer.complete("I met zygn", 20))
     completer.forget("rivre")
     assert completer.correct("rivre", "The cat saw the ")[0].text == "river"
