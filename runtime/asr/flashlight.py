@@ -118,7 +118,10 @@ class TokenLM(_Adapter):
         ]
 
     def _extend(self, node: _Node, entry: str) -> _Node:
-        ended, _, spelled = (node.spelled + entry).rpartition(" ")
-        log_prob, state, _ = self._words.word(node.state, ended)
+        finished, spelled = self._words.split_finished(node.spelled + entry)
+        log_prob, state = 0.0, node.state
+        for word in finished:
+            own, state, _ = self._words.word(state, word)
+            log_prob += own
         estimate = self._words.beginning(state, spelled)
         return _Node(state, spelled, estimate, log_prob + estimate - node.advanced)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from .. import state as runtime
+from ..errors import ModelError
 from ..model import LanguageModel as Runtime
 from ..vocabulary.ids import CONTROL_TOKENS, END, START
 from .word_scorer import LN_10, ORDER, WordScorer
@@ -17,6 +18,10 @@ _IMPOSSIBLE = -99.0  # What ARPA files give `<s>`.
 
 LoadMethod = IntEnum("LoadMethod", "LAZY POPULATE_OR_LAZY POPULATE_OR_READ READ PARALLEL_READ")
 ARPALoadComplain = IntEnum("ARPALoadComplain", "ALL EXPENSIVE NONE")
+
+
+class LoadError(ModelError, OSError):
+    """A model that is missing or cannot be read. Programs written for KenLM catch `OSError`."""
 
 
 @dataclass
@@ -63,7 +68,10 @@ class Model:
 
     def __init__(self, path: str | bytes | os.PathLike[str], config: Config | None = None) -> None:
         # A GPU is slower than a CPU for one word at a time.
-        self._words = WordScorer(Runtime(os.fsdecode(path), device="cpu"))
+        try:
+            self._words = WordScorer(Runtime(os.fsdecode(path), device="cpu"))
+        except ModelError as error:
+            raise LoadError(*error.args) from error
         self.path = os.fsencode(self._words.lm.path)
 
     def __reduce__(self) -> tuple[type[Self], tuple[bytes]]:

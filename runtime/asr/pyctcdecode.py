@@ -1,14 +1,31 @@
 """A language model for pyctcdecode's beam search."""
 
+import json
 from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Self
 
 from pyctcdecode import Alphabet, BeamSearchDecoderCTC
 from pyctcdecode.language_model import AbstractLanguageModel
 
+from ..errors import InputError
+from ..files.atomic import write_atomically
+from ..files.lines import read_whole
 from ..model import LanguageModel
 from ..state import State
 from .transcripts import split_words
 from .word_scorer import LN_10, ORDER, WordScorer
+
+_PARAMETERS = "alpha", "beta", "unk_score_offset", "score_boundary"
+# A saved decoder: pyctcdecode names the alphabet and the folder, and we the two files in that.
+_ALPHABET, _FOLDER, _MODEL, _SETTINGS = (
+    "alphabet.json",
+    "language_model",
+    "model.onnx",
+    "attrs.json",
+)
+_MOST_FILE_BYTES = 1 << 25
 
 
 class CtcLanguageModel(AbstractLanguageModel):  # type: ignore[misc]
@@ -36,12 +53,29 @@ class CtcLanguageModel(AbstractLanguageModel):  # type: ignore[misc]
         self.alpha, self.beta = alpha, beta
         self.unk_score_offset, self.score_boundary = unk_score_offset, score_boundary
         self._words = WordScorer(lm)
+        self._context = context
         self._after_context = lm.start(context) if context else None
 
     def reset_params(self, **params: float) -> None:
         """Change the weights, as the decoder's own `reset_params` asks."""
-        for name in params.keys() & {"alpha", "beta", "unk_score_offset", "score_boundary"}:
+        for name in params.keys() & _PARAMETERS:
             setattr(self, name, params[name])
+
+    def save_to_dir(self, filepath: str | PathLike[str]) -> None:
+        """Write the model and its settings, as the decoder's own `save_to_dir` asks."""
+        settings = {name: getattr(self, name) for name in _PARAMETERS} | {"context": self._context}
+        write_atomically(Path(filepath, _MODEL), self._words.lm.file.data)
+        write_atomically(Path(filepath, _SETTINGS), json.dumps(settings, default=float).encode())
+
+    @classmethod
+    def load_from_dir(cls, filepath: str | PathLike[str]) -> Self:
+        """Read what `save_to_dir` wrote."""
+        lm, path = LanguageModel(Path(filepath, _MODEL), "cpu"), Path(filepath, _SETTINGS)
+        text = read_whole(path, _MOST_FILE_BYTES)
+        try:
+            return cls(lm, **json.loads(text))
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{path} is damaged ({error}). Save the decoder again.") from None
 
     def get_start_state(self) -> State:
         """Return the state before an utterance."""
@@ -76,3 +110,12 @@ def build_ctcdecoder(
     """Return a decoder for `labels`, as pyctcdecode's function of this name does for KenLM."""
     alphabet = Alphabet.build_alphabet(list(labels))
     return BeamSearchDecoderCTC(alphabet, CtcLanguageModel(lm, alpha, beta))
+
+
+def load_ctcdecoder(folder: str | PathLike[str]) -> BeamSearchDecoderCTC:
+    """Read a decoder that its `save_to_dir`, or transformers' `save_pretrained`, wrote.
+
+    pyctcdecode's own `load_from_dir` reads only KenLM's files.
+    """
+    alphabet = Alphabet.loads(read_whole(Path(folder, _ALPHABET), _MOST_FILE_BYTES))
+    return BeamSearchDecoderCTC(alphabet, CtcLanguageModel.load_from_dir(Path(folder, _FOLDER)))

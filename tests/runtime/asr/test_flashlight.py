@@ -79,3 +79,19 @@ def test_misuse_is_explained(lm):
     model.start(False)
     with pytest.raises(InputError, match="its own LM"):
         model.score(earlier, 0)
+
+
+@pytest.mark.parametrize("kind", ["chinese", "chinese-words", "subword", "char"])
+def test_a_character_of_unspaced_text_costs_the_same_however_much_came_before(
+    workshop, kind, monkeypatch
+):
+    lm, text = workshop.model(kind), "你好，我们今天去银行，老师打开WiFi。" * 20
+    expected, lengths, tokenize = lm.score(text), [], lm.tokenizer.tokenize
+    monkeypatch.setattr(lm.tokenizer, "tokenize", lambda t: lengths.append(len(t)) or tokenize(t))
+    model = TokenLM(lm, tokens := sorted(set(text)))
+    state, total = model.start(False), 0
+    for character in text:
+        state, score = model.score(state, tokens.index(character))
+        total += score
+    assert (total + model.finish(state)[1]) * math.log(10) == pytest.approx(expected, abs=0.01)
+    assert 0 < max(lengths) < 30

@@ -5,6 +5,7 @@ import pickle
 import pytest
 
 from lmtool.runtime.asr import kenlm
+from lmtool.runtime.errors import ModelError
 
 
 @pytest.fixture(scope="module")
@@ -70,3 +71,11 @@ def test_a_model_pickles_by_path(model):
 def test_a_sentence_scores_the_sum_of_its_words(model, sentence, bos, eos):
     words = [score.log_prob for score in model.full_scores(sentence, bos, eos)]
     assert model.score(sentence, bos, eos) == pytest.approx(sum(words), abs=1e-4)
+
+
+def test_a_file_that_does_not_load_is_an_oserror_too(tmp_path):
+    (tmp_path / "text.arpa").write_text("\\data\\\n")
+    for name in "missing", "text.arpa":
+        with pytest.raises(OSError, match=name) as raised:
+            kenlm.Model(tmp_path / name)
+        assert isinstance(raised.value, ModelError)

@@ -38,3 +38,14 @@ def test_our_kenlm_module_stands_in_for_the_real_one(speech, monkeypatch):
         monkeypatch.setattr(module, "kenlm", kenlm, raising=False)
     decoder = pyctcdecode.build_ctcdecoder(speech.labels, str(speech.lm.path))
     assert decoder.decode(speech.emissions, beam_prune_logp=-50) == speech.said
+
+
+def test_a_saved_decoder_loads_with_its_weights(speech, decoder, tmp_path):
+    from lmtool.runtime.asr.pyctcdecode import load_ctcdecoder
+
+    decoder.reset_params(alpha=0.7, beta=0.25)
+    decoder.save_to_dir(str(tmp_path))
+    found, expected = (
+        d.decode_beams(speech.emissions)[0] for d in (load_ctcdecoder(tmp_path), decoder)
+    )
+    assert (found[0], found[-1]) == (speech.said, expected[-1])
