@@ -33,7 +33,14 @@ OTHER_PROGRAMS |= {"node", "npm", "npx", "pytest", "gunzip", "head", "shuf", "su
 # These need a terminal or a desktop, so only their options are checked.
 INTERACTIVE = {"type", "ibus"}
 # `make test` has all of these but pyctcdecode, which `make test-light` has.
-OPTIONAL_PACKAGES = {"flashlight", "pyctcdecode", "sherpa_onnx", *EXTRAS["train"], "onnx"}
+OPTIONAL_PACKAGES = {
+    "flashlight",
+    "torchaudio",
+    "pyctcdecode",
+    "sherpa_onnx",
+    *EXTRAS["train"],
+    "onnx",
+}
 LABELS = [*"abcehmst ", ""]
 LOGITS = np.log(np.eye(len(LABELS))[[LABELS.index(letter) for letter in "the cat"]] + 1e-4)
 

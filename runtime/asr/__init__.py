@@ -1,5 +1,8 @@
-"""Speech recognition: rescoring N-best lists. The adapters for decoders are imported by name."""
+"""Speech recognition: decoding and rescoring. Other decoders' adapters are imported by name."""
 
+from .ctc.decoder import CtcDecoder, CtcStream
+from .ctc.files import DecodingReport, decode
+from .ctc.paths import TimedWord, Transcript
 from .error_rates import Report
 from .formats import read_nbest
 from .hotwords import read_hotwords
@@ -9,12 +12,18 @@ from .rescoring.weights import Weights
 from .transcripts import Hypothesis, Utterance
 
 __all__ = [
+    "CtcDecoder",
+    "CtcStream",
+    "DecodingReport",
     "Hypothesis",
     "Ranking",
     "Report",
     "Rescorer",
+    "TimedWord",
+    "Transcript",
     "Utterance",
     "Weights",
+    "decode",
     "read_hotwords",
     "read_nbest",
     "rescore",

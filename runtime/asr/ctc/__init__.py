@@ -1,0 +1,1 @@
+"""Decoding the output of a CTC recogniser with a language model."""

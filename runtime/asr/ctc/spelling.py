@@ -1,0 +1,136 @@
+"""Gathering labels into words, and estimating what a word will cost while it is being spelled."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from ...model import LanguageModel
+from ...vocabulary.ids import END, FIRST_WORD, UNKNOWN, Token
+from ..rescoring.weights import Weights
+from ..transcripts import UNKNOWN_COST, split_words, word_splitter
+from ..word_scorer import WordScorer
+from .boosting import Booster
+from .frames import BLANK
+
+# In nats: about what `<unk>` costs in context.
+UNKNOWN_TOKEN_COST = 5.0
+# In context, a subword or a letter costs about this share of what its frequency suggests.
+PIECE_SHARE = 0.5
+# A spelling that has left the vocabulary pays this share of its penalty at once. With all of it,
+# the beam drops a name for known words that fit its first letters and then fail.
+EARLY_PENALTY_SHARE = 0.8
+# In nats. A model without punctuation reads "did'" as "did", though few words are written so.
+STRAY_APOSTROPHE_COST = 7.0
+# Frequencies fall with the rank, and from about this one on with its square.
+STEEPER_FROM = 8000
+MOST_REMEMBERED = 1 << 17
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+
+
+class Word(NamedTuple):
+    """What the model scores at once: a word, a Han character, or the end of the sentence."""
+
+    text: str
+    tokens: list[Token]
+    parts: tuple[str, ...]  # as hotwords are matched
+    length: int  # how many length bonuses it earns
+    penalty: float  # what its unknown tokens cost beyond `<unk>`, weighted
+    estimate: float  # of the log-probability of `tokens`, in no context
+
+
+SENTENCE_END = Word("", [END], (), 0, 0.0, 0.0)
+
+# What a label does to a *spelling*, the text since the last finished word: the new spelling, the
+# change in its estimated score, and the words that the label finishes.
+Move = tuple[str, float, tuple[Word, ...]]
+
+
+class Remembered(dict[Key, Value]):
+    """A function's recent results. A hit is faster than one in `functools.lru_cache`."""
+
+    def __init__(self, function: Callable[[Key], Value], most: int = MOST_REMEMBERED) -> None:
+        self._function, self._most = function, most
+
+    def __missing__(self, key: Key) -> Value:
+        if len(self) >= self._most:
+            self.clear()
+        value = self[key] = self._function(key)
+        return value
+
+
+class Speller:
+    """`moves[label][spelling]` is the `Move` that a label makes."""
+
+    def __init__(
+        self, lm: LanguageModel, texts: list[str], weights: Weights, booster: Booster
+    ) -> None:
+        self._lm, self._weights, self.booster = lm, weights, booster
+        self.letterless = {BLANK, *(label for label, text in enumerate(texts) if text == " ")}
+        self._penalty = weights.lm_weight * UNKNOWN_COST + weights.unknown_penalty
+        self._split_words, self._span = word_splitter(lm.tokenizer), lm.vocabulary.prefixes.span
+        self._split_finished = WordScorer(lm).split_finished
+        self._words, self.credits = Remembered(self._word), Remembered(self._credit)
+        self._estimates = Remembered(self._boosted if booster else self._estimate)
+        most = max(4 * MOST_REMEMBERED // len(texts), 64)
+        self.moves = [Remembered(partial(self.move, text=text), most) for text in texts]
+        self._share = PIECE_SHARE if lm.tokenizer.settings.marks_words else 1.0
+        # Ids are ranks by frequency, so Zipf's law gives each token's probability.
+        ranks = np.arange(1, len(lm.vocabulary) + 1)
+        probabilities = 1 / ranks / (1 + ranks / STEEPER_FROM)
+        probabilities /= probabilities[FIRST_WORD:].sum()
+        self._log_probs: list[float] = np.log(probabilities).tolist()
+        self._sums: list[float] = [
+            0.0,
+            *probabilities[lm.vocabulary.prefixes.ids].cumsum().tolist(),
+        ]
+
+    def move(self, spelling: str, text: str) -> Move:
+        """Return what follows from adding `text` to a spelling."""
+        finished, rest = self._split_finished(spelling + text)
+        gain = self._estimates[rest] - self._estimates[spelling]
+        return rest, gain, tuple(map(self._words.__getitem__, finished))
+
+    def _word(self, text: str) -> Word:
+        encoder = self._lm.encoder
+        pieces = encoder.tokenize(text)
+        tokens, _ = encoder.encode(pieces)
+        estimate = penalty = 0.0
+        for token in tokens:
+            if isinstance(token, str) or token == UNKNOWN:
+                estimate, penalty = estimate - UNKNOWN_TOKEN_COST, penalty + self._penalty
+            else:
+                estimate += self._log_probs[token]
+        if text.strip("'") != text and text.count("'") > "".join(pieces).count("'"):
+            penalty += self._weights.lm_weight * STRAY_APOSTROPHE_COST
+        length, parts = len(self._split_words(text)), self.booster.split(text)
+        return Word(text, tokens, parts, length, penalty, self._share * estimate)
+
+    def _estimate(self, spelling: str) -> float:
+        """Return the weighted score of the words that a spelling may become."""
+        pieces, weights = self._lm.tokenizer.tokenize(spelling), self._weights
+        if not pieces:
+            return 0.0
+        log_prob = penalty = 0.0
+        for place, piece in enumerate(pieces, 1):
+            first, exact_end, end = self._span(piece)
+            if first < (end := end if place == len(pieces) else exact_end):
+                log_prob += math.log(self._sums[end] - self._sums[first])
+            else:
+                log_prob -= UNKNOWN_TOKEN_COST
+                penalty += EARLY_PENALTY_SHARE * self._penalty
+        length = 1 if spelling.isascii() else len(split_words(spelling))
+        return weights.lm_weight * self._share * log_prob - penalty + weights.length_bonus * length
+
+    def _boosted(self, spelling: str) -> float:
+        return self._estimate(spelling) + self.credits[spelling]
+
+    def _credit(self, spelling: str) -> float:
+        """Return what a spelling is paid in advance, because it may become a hotword."""
+        if (boosted := self.booster.estimate(spelling)) is None:
+            return 0.0
+        return max(boosted + self._weights.length_bonus - self._estimate(spelling), 0.0)
