@@ -1,20 +1,18 @@
-"""The sections that a Chinese model needs for pinyin. docs/input-methods.md has the formats."""
+"""The sections that a Chinese model needs for pinyin. docs/pinyin.md has the formats."""
 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
-from lmtool.runtime.ime.characters import han_tokens
+from lmtool.runtime.ime.pinyin.characters import han_tokens
 from lmtool.train.corpus.corpus import Corpus
 
 from .dictionary import Word, character_readings, common_words
-from .pairs import pairs_section
 
 # A corpus that only quotes a few characters is not Chinese.
 LEAST_HAN_SHARE = 0.01
-# What the lexicon and the pairs may take together, and the most of that which goes to the pairs.
+# What the lexicon may take.
 BYTES_PER_PARAMETER, LEAST_BYTES = 0.14, 20_000
-PAIRS_SHARE = 0.4
 WORDS_FOR_READINGS = 30_000
 RARE_READING = 0.0005
 # No dictionary counts these: common ways to read a character that stands alone as a word.
@@ -44,9 +42,6 @@ def pinyin_sections(corpus: Corpus, parameters: int) -> dict[str, object]:
     if characters.total() < LEAST_HAN_SHARE * len(corpus.train):
         return {}
     budget = max(LEAST_BYTES, int(BYTES_PER_PARAMETER * parameters))
-    commonest = [character for character, _ in characters.most_common()]
-    pairs = pairs_section(corpus, commonest, int(PAIRS_SHARE * budget))
-    budget -= sum(len(text.encode()) for text in pairs.values())
     words = common_words(max(WORDS_FOR_READINGS, budget // 6), characters)
     shares = _shares(words, characters)
     known = set(shares).issuperset
@@ -56,7 +51,6 @@ def pinyin_sections(corpus: Corpus, parameters: int) -> dict[str, object]:
             "shares": {character: own for character, own in shares.items() if len(own) > 1},
         },
         "lexicon": _lexicon((word for word in words if known(word.text)), shares, budget),
-        "pairs": pairs,
     }
 
 

@@ -1,9 +1,15 @@
 """Input methods: pinyin conversion and word completion that learn from the user."""
 
-from .candidates import PinyinCandidate
 from .completion import Completer, Correction
 from .memory import UserMemory
-from .pinyin import PinyinInput
-from .spelling import FUZZY_PAIRS
+from .pinyin import FUZZY_PAIRS, LAYOUTS, PinyinCandidate, PinyinInput
 
-__all__ = ["FUZZY_PAIRS", "Completer", "Correction", "PinyinCandidate", "PinyinInput", "UserMemory"]
+__all__ = [
+    "FUZZY_PAIRS",
+    "LAYOUTS",
+    "Completer",
+    "Correction",
+    "PinyinCandidate",
+    "PinyinInput",
+    "UserMemory",
+]

@@ -26,12 +26,12 @@ def import_words(
 
     A Chinese word that comes without its pinyin gets the likely readings that `lm` knows.
     """
-    from .tables import tables_of
+    from .pinyin.tables import tables_of
 
     path = Path(path).expanduser()
     words, skipped = [], []
     for number, text, pinyin, weight in _rows(path, encoding):
-        entry = Entry(text, _plain_pinyin(pinyin), "", 0, True)
+        entry = Entry(text, plain_pinyin(pinyin), "", 0, True)
         if entry.is_valid() and _CODE.fullmatch(entry.pinyin):
             words.append((weight, entry))
         else:
@@ -123,7 +123,7 @@ def _weight(text: str) -> float:
     return float(text.rstrip("%")) if _NUMBER.fullmatch(text) else 0.0
 
 
-def _plain_pinyin(pinyin: str) -> str:
+def plain_pinyin(pinyin: str) -> str:
     """Return syllables as the model's readings spell them: `Lǜ'se4` is `lv se`."""
     if not pinyin.isascii():
         pinyin = re.sub("[üǖǘǚǜ]|u\u0308", "v", fold_apostrophes(pinyin.lower()))

@@ -2,15 +2,16 @@ import json
 import zlib
 from base64 import b64encode
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from lmtool import LanguageModel
 from lmtool.export.assets import write_assets
 from lmtool.export.chinese.readings import LEAST_BYTES, pinyin_sections
 from lmtool.runtime.errors import ModelError
 from lmtool.runtime.ime import PinyinInput
-from lmtool.runtime.ime.pairs import Pairs
 from lmtool.runtime.vocabulary.ids import Vocabulary
 from lmtool.train.run_folder import RunFolder
 
@@ -47,17 +48,6 @@ def test_the_lexicon_marks_unusual_readings_and_holds_known_characters_only(work
     assert set(pairs) - set("123456789") <= set(workshop.model("chinese").vocabulary)
 
 
-@pytest.mark.parametrize("kind", ["chinese", "chinese-words"])
-def test_pairs_are_the_neighbours_of_the_training_text(workshop, kind):
-    pairs = Pairs(workshop.model(kind).file.json("pairs"), "银行去龘")
-    assert (~pairs.unseen(["他去", "银", "", "龘"], 0, 4)).tolist() == [
-        [True, False, False, False],
-        [False, True, False, False],
-        [False] * 4,
-        [False] * 4,
-    ]
-
-
 def test_a_small_model_stays_small(file):
     assert len(file.section("lexicon")) < LEAST_BYTES
     assert len(file.section("readings")) < 200_000
@@ -72,7 +62,7 @@ def test_a_budget_drops_the_rarest_words(workshop, monkeypatch, file):
 
 def test_assets_hold_the_sections(workshop, file, tmp_path):
     write_assets(workshop.file("chinese"), tmp_path)
-    for name in "readings", "lexicon", "pairs":
+    for name in "readings", "lexicon":
         assert json.loads((tmp_path / f"{name}.json").read_bytes()) == file.json(name)
 
 
@@ -97,8 +87,8 @@ def test_the_lexicon_lacks_characters_that_the_search_cannot_score(workshop):
     ],
     ids=["not zlib", "too many bits", "too many characters"],
 )
-def test_invalid_tables_are_blamed_on_the_file(workshop, monkeypatch, section):
-    lm = workshop.model("chinese")
+def test_invalid_tables_are_blamed_on_the_file(monkeypatch, section):
+    lm = LanguageModel(Path(__file__).parents[1] / "formats/v1/int8.onnx", "cpu")
     read = lm.file.json
     monkeypatch.setattr(lm.file, "json", lambda name: section if name == "pairs" else read(name))
     with pytest.raises(ModelError, match="invalid metadata"):

@@ -157,3 +157,13 @@ def test_words_are_found_whatever_their_case_and_accents(path):
     assert memory.knows("ZOE") and memory.knows("zebu") and not memory.knows("zo")
     assert memory.forget("zebu") and memory.forget("Zoë")
     assert [entry.text for entry in memory.words("z")] == ["Zygmunt"]
+
+
+@pytest.mark.parametrize("shared", ["memory", "file"])
+def test_a_forgotten_word_is_gone_from_every_open_input(path, chinese, shared):
+    one = PinyinInput(chinese, user_file=path)
+    other = PinyinInput(chinese, user_file=one.memory if shared == "memory" else path)
+    other.type("likun")
+    assert other.candidates(1)[0].text == "李堃"
+    one.forget("李堃")
+    assert "李堃" not in [candidate.text for candidate in other.candidates(100)]

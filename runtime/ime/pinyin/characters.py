@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from ..engines.interface import Floats
-from ..scorer import Scorer, Token
-from ..state import State
-from ..text.characters import MARKER, han_runs
-from ..vocabulary.ids import UNKNOWN, Vocabulary
+from ...engines.interface import Floats
+from ...scorer import Scorer, Token
+from ...state import State
+from ...text.characters import MARKER, han_runs
+from ...vocabulary.ids import UNKNOWN, Vocabulary
 
 # ln P(one particular character | <unk>)
 UNKNOWN_CHARGE = -8.0
@@ -34,6 +34,9 @@ class CharacterModel(Protocol):
 
     def log_probs(self, cursors: Sequence[Any], low: int, high: int) -> Floats:
         """Return ln P(character | cursor) [B, high − low] for a range of units."""
+
+    def token_log_probs(self, cursors: Sequence[Any], ids: Sequence[int]) -> Floats:
+        """Return ln P(token | cursor) [B, K] for whole tokens."""
 
 
 def han_tokens(vocabulary: Vocabulary) -> list[tuple[str, int]]:
@@ -72,8 +75,10 @@ class TokenPerCharacter:
         return self._scorer.read(cursor, tokens)
 
     def log_probs(self, cursors: Sequence[State], low: int, high: int) -> Floats:
-        whole = self._scorer.engine.log_probs(self._scorer.values(cursors))
-        return whole.take(self._columns[low:high], 1) + self._charges[low:high]
+        return self._scorer.log_probs(cursors, self._columns[low:high]) + self._charges[low:high]
+
+    def token_log_probs(self, cursors: Sequence[State], ids: Sequence[int]) -> Floats:
+        return self._scorer.log_probs(cursors, np.array(ids))
 
 
 class _Unfinished(NamedTuple):
@@ -137,7 +142,6 @@ class WordsByCharacter:
         return self.start(self._scorer.read(cursor.state, tokens))
 
     def log_probs(self, cursors: Sequence[_Place], low: int, high: int) -> Floats:
-        self._scorer.values([cursor.state for cursor in cursors])
         rows = []
         for cursor in cursors:
             fresh, unknown = self._next_words(cursor.state)
@@ -146,12 +150,17 @@ class WordsByCharacter:
         log_probs: Floats = np.log(np.array(rows)[:, self._columns[low:high]]).astype(np.float32)
         return log_probs
 
+    def token_log_probs(self, cursors: Sequence[_Place], ids: Sequence[int]) -> Floats:
+        ended = np.log(np.array([[cursor.ended + 1e-30] for cursor in cursors], np.float32))
+        log_probs = self._scorer.log_probs([cursor.state for cursor in cursors], np.array(ids))
+        return log_probs + ended
+
     def _by_character(self, branch: _Unfinished) -> NDArray[Any]:
         letters = self._letters[len(branch.letters), branch.first :][: len(branch.probabilities)]
         return np.bincount(letters, branch.probabilities, self._size)
 
     def _distribution(self, state: State) -> tuple[_Unfinished, float]:
         """Return the words that may begin at `state`, and the chance of an unknown character."""
-        whole = self._scorer.engine.log_probs(self._scorer.values([state]))[0]
+        whole = self._scorer.log_probs([state])[0]
         words = np.exp(whole[self._ids]).astype(np.float64)
         return _Unfinished(state, "", 0, words), float(np.exp(whole.item(UNKNOWN) + UNKNOWN_CHARGE))

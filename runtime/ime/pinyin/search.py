@@ -1,0 +1,349 @@
+"""The beam search over the lattice. Only the beams that the last key depends on are built."""
+
+import math
+from collections.abc import Callable, Iterator
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...engines.interface import Floats
+from ...state import State
+from ...vocabulary.ids import END
+from ..memory import Entry
+from .lattice import SEPARATORS, Edge, Lattice, Match, Node
+from .spelling import Kind, Slips
+from .tables import Tables
+
+CLAUSE_ENDS, NUMERALS = ",.!?;:，。！？；：\n", frozenset("零〇一二两三四五六七八九十百千万")
+TAIL = 8  # characters by which a conversion is seen to end in a learned word
+LITERAL_ROWS = 8  # conversions that may go on with an English word, a number or a mark
+FINALISTS = 4  # conversions of all the keys that are asked whether a clause may end there
+KEPT_SCORES = 24  # Beams further behind the last key give up their arrays.
+
+
+class Conversion(NamedTuple):
+    """Text for the keys up to some place, as its last step and the conversion before that."""
+
+    score: float
+    parent: "Conversion | None"
+    text: str  # of the last step: a character, a literal, or an irregular word of the user's
+    syllable: str
+    kind: Kind
+    end: int
+    tail: str  # the last characters of the whole text
+    cursor: Any
+    # The dictionary words that may be under way: a node of the lexicon, and the score of the best
+    # split into words before it, less that of the best split up to here.
+    words: list[tuple[int, float]]
+
+    def steps(self) -> list["Conversion"]:
+        """Return the conversion after each step. Separators go with the step before them, unless
+        they stand between literals, as in `new york`."""
+        steps: list[Conversion] = []
+        step = self
+        while step.parent:
+            before = step.parent
+            if step.text in SEPARATORS and steps and steps[-1].syllable and before.text.isalnum():
+                step = before._replace(end=step.end)
+            else:
+                steps.append(step)
+                step = before
+        return steps[::-1]
+
+
+# A conversion that is not built yet: its rank, score, parent and tail, the edge that extends the
+# parent, and the unit or the user's word on it. The rank adds the prospects of a dictionary word.
+Option = tuple[float, float, Conversion, str, Edge | None, int | tuple[Entry, Match] | None]
+
+
+class Beam:
+    """Conversions, the best first. The model runs on them in one batch, and only if asked."""
+
+    def __init__(self, tables: Tables, conversions: list[Conversion]) -> None:
+        self.conversions, self.best = conversions, conversions[0].score
+        self._tables = tables
+        self.blocks: dict[str, tuple[int, Floats]] = {}
+
+    def scores(self, low: int, high: int) -> Floats:
+        """Return the score [B, high − low] of each conversion followed by each unit."""
+        letter = self._tables.readings.syllables[low][0]
+        if letter not in self.blocks:
+            # The next keys only narrow the syllable, so they need no more than its first letter.
+            first, last = self._tables.readings.letter_spans[letter]
+            self.blocks[letter] = first, self._score(self.conversions, first, last)
+        first, scores = self.blocks[letter]
+        return scores[:, low - first : high - first]
+
+    def slip_scores(self) -> Floats:
+        """Return the scores of the first few conversions followed by every unit."""
+        if "" not in self.blocks:
+            tables = self._tables
+            least = self.best - tables.weights.slip_margin
+            few = [c for c in self.conversions[: tables.weights.slip_rows] if c.score >= least]
+            self.blocks[""] = 0, self._score(few, 0, len(tables.readings.characters))
+        return self.blocks[""][1]
+
+    def _score(self, conversions: list[Conversion], low: int, high: int) -> Floats:
+        tables = self._tables
+        scores = np.empty((len(conversions), high - low), np.float32)
+        scores[:] = tables.word_scores[low + 1 : high + 1]
+        begun = [(row, *word) for row, own in enumerate(conversions) for word in own.words]
+        if begun:
+            rows, nodes, befores = map(np.array, zip(*begun, strict=True))
+            children, parents = tables.lexicon.all_children(nodes, low, high)
+            places = (rows * (high - low) - low)[parents] + tables.lexicon.units[children]
+            gains = tables.word_scores[children] + befores.astype(np.float32)[parents]
+            np.maximum.at(scores.ravel(), places, gains)
+        scores += tables.model.log_probs([own.cursor for own in conversions], low, high)
+        if tables.pairs:
+            unseen = tables.pairs.unseen([own.tail for own in conversions], low, high)
+            scores -= unseen * np.float32(tables.weights.unseen_pair)
+        scores += np.array([own.score for own in conversions], np.float32)[:, None]
+        return scores
+
+
+class Search:
+    def __init__(
+        self, tables: Tables, lattice: Lattice, state: State, write: Callable[[str], str]
+    ) -> None:
+        """`write` gives the text of the last of some keys, for a mark that passes through."""
+        self.tables, self.lattice, self._write = tables, lattice, write
+        cursor = tables.model.start(state)
+        root = Conversion(0.0, None, "", "", Kind.LITERAL, 0, "", cursor, [])
+        lattice.nodes[0].beam = Beam(tables, [root])
+
+    def conversions(self, count: int, margin: float) -> list[Conversion]:
+        """Return conversions of all the keys, the best first: at least `count` if so many are
+        within `margin` of the best."""
+        node, weights = self.lattice.close(), self.tables.weights
+        self._prepare(node, node.edges)
+        count, reach = max(count, FINALISTS), max(margin, weights.ending_margin)
+        found = self._distinct(node, self._options(node, node.edges, count, reach), count, TAIL)
+        least = found[0].score - weights.ending_margin
+        close = [conversion for conversion in found[:FINALISTS] if conversion.score > least]
+        if len(close) > 1 and any(edge.kind is Kind.WHOLE for edge in node.edges):
+            gains = self._ending(close)
+            ended = [c._replace(score=c.score + gain) for c, gain in zip(close, gains, strict=True)]
+            others = [c._replace(score=c.score + min(gains)) for c in found[len(close) :]]
+            found = sorted(ended, key=itemgetter(0), reverse=True) + others
+        return found
+
+    def unfinished(self, count: int, least: float) -> list[Conversion]:
+        """Return conversions that take a last whole syllable for the beginning of a longer one."""
+        node, edges = self.lattice.close(), self.lattice.unfinished()
+        self._prepare(node, edges)
+        options: list[Option] = []
+        for edge in edges:
+            self._spell(edge, None, count, least, math.inf, options)
+        return self._distinct(node, options, count, TAIL)
+
+    def _prepare(self, node: Node, edges: list[Edge]) -> None:
+        """Build the beams at which `edges` begin, and first those that they depend on."""
+        missing: dict[Node, None] = {}
+        waiting = self._sources(node, edges)
+        while waiting:
+            if (source := waiting.pop()).beam is None and source not in missing:
+                missing[source] = None
+                waiting += self._sources(source, source.edges)
+        weights, nodes = self.tables.weights, self.lattice.nodes
+        for source in sorted(missing, key=lambda source: source.end):
+            options = self._options(source, source.edges, 3 * weights.beam, weights.margin)
+            kept = self._distinct(source, options, weights.beam, weights.history)
+            source.beam = Beam(self.tables, sorted(kept, key=itemgetter(0), reverse=True))
+            for old in nodes[max(0, source.end - 2 * KEPT_SCORES) : source.end][1:-KEPT_SCORES]:
+                if old.beam:
+                    old.beam.blocks.clear()
+
+    def _sources(self, node: Node, edges: list[Edge]) -> list[Node]:
+        sources = [edge.source for edge in edges] + [match.source for _, match in node.words]
+        return sources + [self.lattice.nodes[node.end - 1]] * (node.separator is not None)
+
+    def _distinct(
+        self, node: Node, options: list[Option], count: int, history: int
+    ) -> list[Conversion]:
+        """Build the best options, but one of those that end in the same `history` characters."""
+        kept: dict[object, Conversion] = {}
+        for option in sorted(options, key=itemgetter(0), reverse=True):
+            # Conversions of all the keys may differ further back.
+            ending = option[3][-history:] if history < TAIL else (option[3], _earlier(option))
+            if ending not in kept:
+                kept[ending] = self._build(option, node.end)
+                if len(kept) == count:
+                    break
+        return list(kept.values())
+
+    def _options(self, node: Node, edges: list[Edge], count: int, margin: float) -> list[Option]:
+        """Return the ways to reach a node that rank within `margin` of the best."""
+        weights = self.tables.weights
+        prospects = self.tables.prospects.get(
+            self.lattice.speller.first_letters.get(node.following, "")
+        )
+        options = [*self._separated(node), *map(self._as_word, node.words)]
+        best = max([option[0] for option in options], default=-math.inf)
+        for edge in sorted(edges, key=itemgetter(4), reverse=True):
+            is_guess = edge.kind is not Kind.WHOLE or not edge.source.is_exact
+            reach = min(margin, weights.guess_margin) if is_guess and node.is_exact else margin
+            if edge.spelling:
+                best = max(best, self._spell(edge, prospects, count, best - reach, reach, options))
+            elif node.separator is None or self.lattice.keys[node.end - 1] not in SEPARATORS:
+                best = max(best, self._literal(edge, node.end, best - reach, options))
+        if learned := {e.text: weights.lift * _strength(e) for e, _ in node.words if e.uses}:
+            lengths = {len(text) for text in learned}
+            for place, (rank, score, parent, tail, last, what) in enumerate(options):
+                lift = max([learned.get(tail[-length:], 0.0) for length in lengths])
+                if lift and isinstance(what, int):
+                    options[place] = rank + lift, score + lift, parent, tail, last, what
+        return [option for option in options if option[0] >= best - margin]
+
+    def _spell(
+        self,
+        edge: Edge,
+        prospects: Floats | None,
+        count: int,
+        least: float,
+        margin: float,
+        options: list[Option],
+    ) -> float:
+        """Add up to `count` options that end with a syllable, and return the best rank."""
+        beam, spelling = edge.source.beam, edge.spelling
+        assert spelling
+        if beam.best - edge.cost - spelling.cost - self.tables.weights.least_cost < least:
+            return -math.inf
+        columns: Any
+        if isinstance(spelling, Slips):
+            columns, cost = spelling.units, edge.cost
+            scores = beam.slip_scores().take(columns, 1) - spelling.costs
+        else:
+            columns, cost = slice(spelling.low, spelling.high), edge.cost + spelling.cost
+            scores = beam.scores(spelling.low, spelling.high)
+        ranks = (scores if prospects is None else scores + prospects[columns]).ravel()
+        top: float = ranks.max().item() - cost
+        if top >= least:
+            places = (ranks >= max(least, top - margin) + cost - 1e-3).nonzero()[0]
+            if len(places) > count:
+                places = places[(-ranks[places]).argsort(kind="stable")[:count]]
+            characters, width = self.tables.readings.characters, scores.shape[1]
+            for place, rank in zip(places.tolist(), ranks[places].tolist(), strict=True):
+                row, column = divmod(place, width)
+                unit = columns.start + column if type(columns) is slice else columns.item(column)
+                parent, score = beam.conversions[row], scores.item(row, column) - cost
+                tail = parent.tail[1 - TAIL :] + characters[unit]
+                options.append((rank - cost, score, parent, tail, edge, unit))
+        return top
+
+    def _literal(self, edge: Edge, end: int, least: float, options: list[Option]) -> float:
+        """Add the options that end with keys as they stand, and return the best rank."""
+        text, weights = self._text(edge, end), self.tables.weights
+        key = self.lattice.keys[edge.source.end]
+        least += edge.cost + weights.least_cost * (edge.token is not None)
+        parents = [own for own in edge.source.beam.conversions[:LITERAL_ROWS] if own.score >= least]
+        if not parents:
+            return -math.inf
+        gains = [0.0] * len(parents)
+        tokens = self.tables.tokens(text)[:1] if key.isdigit() else [edge.token]
+        if tokens and isinstance(tokens[0], int):
+            cursors = [parent.cursor for parent in parents]
+            gains = self.tables.model.token_log_probs(cursors, tokens)[:, 0].tolist()
+        elif key in CLAUSE_ENDS and weights.ending and len(parents) > 1:
+            gains = self._ending(parents)
+        best = -math.inf
+        for parent, gain in zip(parents, gains, strict=True):
+            score = parent.score + gain - edge.cost
+            if key.isdigit() and parent.text in NUMERALS:  # The model reads 十4 as 十四.
+                score -= weights.tone
+            options.append((score, score, parent, (parent.tail + text)[-TAIL:], edge, None))
+            best = max(best, score)
+        return best
+
+    def _separated(self, node: Node) -> Iterator[Option]:
+        """A separator or a tone leaves no text after a syllable. Elsewhere a separator stays."""
+        if node.separator is not None:
+            key = self.lattice.typed[node.end - 1]
+            for parent in self.lattice.nodes[node.end - 1].beam.conversions:
+                score = parent.score - self._tone_cost(parent, node)
+                if parent.syllable:
+                    yield score, score, parent, parent.tail, None, None
+                elif not node.separator:
+                    yield score, score, parent, parent.tail[1 - TAIL :] + key, node.edges[0], None
+
+    def _tone_cost(self, parent: Conversion, node: Node) -> float:
+        """A lone digit is more likely a number, as in `di3ge`. A second tone confirms the first."""
+        before, cost = parent.parent, node.separator or 0.0
+        if before and before.syllable and self.lattice.keys[: before.end].rstrip()[-1].isdigit():
+            return -cost / 3
+        return cost if node.following else cost / 2
+
+    def _as_word(self, word: tuple[Entry, Match]) -> Option:
+        """A word of the user's has a least score, however unlikely the model finds it."""
+        (entry, match), weights = word, self.tables.weights
+        if not entry.uses:
+            least = weights.imported + weights.imported_syllable * max(2, len(match.steps))
+        else:
+            least = weights.learned if len(entry.text) > 1 else weights.learned_character
+            least += weights.floor_lift * _strength(entry)
+        parent = match.source.beam.conversions[0]
+        score = parent.score + least - match.cost
+        return score, score, parent, (parent.tail + entry.text)[-TAIL:], None, word
+
+    def _ending(self, conversions: list[Conversion]) -> list[float]:
+        """People mostly stop at the end of a clause, which tells 吧 from 把."""
+        tables, cursors = self.tables, [conversion.cursor for conversion in conversions]
+        chances = np.exp(tables.model.token_log_probs(cursors, tables.endings)).sum(1)
+        gains: list[float] = np.log(chances + tables.weights.ending_floor).tolist()
+        best = max(gains)
+        return [tables.weights.ending * (gain - best) for gain in gains]
+
+    def _text(self, edge: Edge, end: int) -> str:
+        typed = self.lattice.typed
+        is_mark = end - edge.source.end == 1 and not typed[end - 1].isalnum()
+        return self._write(typed[:end]) if is_mark else typed[edge.source.end : end]
+
+    def _build(self, option: Option, end: int) -> Conversion:
+        _, score, parent, tail, edge, what = option
+        tables = self.tables
+        if isinstance(what, tuple):
+            return self._build_word(parent, score, *what)
+        if edge is None:
+            return parent._replace(score=score, end=end)
+        if what is None:
+            text = self._text(edge, end)
+            tokens = [edge.token] if edge.token else tables.tokens(text)
+            cursor = tables.model.after_tokens(
+                parent.cursor, tokens or [END] * (text in CLAUSE_ENDS)
+            )
+            return Conversion(score, parent, text, "", Kind.LITERAL, end, tail, cursor, [])
+        words, gain = [(what + 1, 0.0)], tables.word_scores.item(what + 1)
+        for node, before in parent.words:
+            if child := tables.lexicon.child(node, what):
+                words.append((child, before))
+                gain = max(gain, before + tables.word_scores.item(child))
+        words = [(node, before - gain) for node, before in words if tables.lexicon.goes_on[node]]
+        character, syllable = tables.readings.characters[what], tables.readings.syllables[what]
+        cursor = tables.model.after(parent.cursor, character)
+        return Conversion(score, parent, character, syllable, edge.kind, end, tail, cursor, words)
+
+    def _build_word(self, step: Conversion, score: float, entry: Entry, match: Match) -> Conversion:
+        model = self.tables.model
+        if len(match.steps) == len(entry.text) and entry.is_regular:
+            parts = list(zip(entry.text, entry.pinyin.split(" "), match.steps, strict=True))
+        else:
+            parts = [(entry.text, entry.pinyin, match.steps[-1])]
+        for text, syllable, (end, kind) in parts:
+            if text in self.tables.known:
+                cursor = model.after(step.cursor, text)
+            else:
+                cursor = model.after_tokens(step.cursor, self.tables.tokens(text))
+            tail = (step.tail + text)[-TAIL:]
+            step = Conversion(score, step, text, syllable, kind, end, tail, cursor, [])
+        return step
+
+
+def _strength(entry: Entry) -> float:
+    """1 for a word chosen once, and at most 3. A lone character says less about the user."""
+    return min(3.0, 1 + math.log(entry.uses)) * (1 if len(entry.text) > 1 else 0.2)
+
+
+def _earlier(option: Option) -> int:
+    """Tell apart the options whose tails are alike, but whose parents may not be."""
+    return id(option[2]) if len(option[3]) == TAIL else 0

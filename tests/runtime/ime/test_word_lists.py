@@ -1,0 +1,77 @@
+import pytest
+
+from lmtool.runtime.errors import InputError
+from lmtool.runtime.ime import PinyinInput, UserMemory
+from lmtool.runtime.ime.memory import UserFile
+from lmtool.runtime.ime.word_lists import import_words
+
+WORDS = {("绿堃", "lv kun"), ("略琨", "lve kun")}
+RIME = '# Rime dictionary\n---\nname: mine\nversion: "1"\n{}...\n\n'
+FORMS = {
+    "plain": "绿堃\n\n略琨  \n",
+    "jieba": "绿堃 3 nr\n略琨 5\n",
+    "tones": "绿堃 lǜ kūn\n略琨 Lue4 kun1\n",
+    "libime": "绿堃 lv'kun -0.5\n略琨 lve'kun 0\n",
+    "sogou": "'lv'kun 绿堃\n'lue'kun 略琨\n",
+    "rime export": "# Rime export\n#@/db_name\tluna\n绿堃\tlv kun\t2\n略琨\tlue kun\n",
+    "rime snapshot": "lv kun \t绿堃\tc=1 d=0.9 t=4\nlve kun \t略琨\tc=2 d=1 t=5\n",
+    "rime dictionary": RIME.format("sort: by_weight\n") + "绿堃\tlv kun\t10%\n略琨\t\t7\n",
+    "rime columns": RIME.format("columns:\n  - weight # first\n  - text\nsort: original\n")
+    + "1\t绿堃\n2\t略琨\n",
+}
+
+
+def imported(memory):
+    return {(entry.text, entry.pinyin) for entry in memory.imported}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-16", "\r\n")])
+def test_each_kind_of_list_is_read(ime, tmp_path, form, encoding, newline):
+    (tmp_path / "words").write_text(FORMS[form], encoding, newline=newline)
+    assert ime.import_words(tmp_path / "words") == 2
+    assert imported(ime.memory) >= WORDS
+    assert {text for text, _ in imported(ime.memory)} == {"绿堃", "略琨"}
+
+
+def test_english_words_and_codes_are_kept_as_they_are(lm, tmp_path):
+    text = "iPhone\nNew York\nCOVID-19 12\nZoë\t3\nme@example.org\tyx\n"
+    (tmp_path / "words").write_text(text, "utf-8-sig")
+    memory = UserMemory()
+    assert import_words(memory, lm, tmp_path / "words") == 5
+    plain = {(word, "") for word in ("iPhone", "New York", "COVID-19", "Zoë")}
+    assert imported(memory) == plain | {("me@example.org", "yx")}
+
+
+def test_a_long_list_takes_one_save_and_pushes_nothing_out(chinese, tmp_path, monkeypatch, offered):
+    words = [chr(0x4E00 + n // 150) + chr(0x5E00 + n % 150) for n in range(12_000)]
+    (tmp_path / "words").write_text("\n".join([*words, "李琨"]), "utf-8")
+    ime = PinyinInput(chinese, user_file=tmp_path / "user.json")
+    ime.add_word("李堃")
+    saves, write = [], UserFile.write
+    monkeypatch.setattr(UserFile, "write", lambda *given: saves.append(write(*given)))
+    assert ime.import_words(tmp_path / "words") == 12_001
+    assert len(saves) == 1
+    again = PinyinInput(chinese, user_file=tmp_path / "user.json")
+    assert offered(again, "likun")[0] == "李堃" and "李琨" in offered(again, "likun", 8)
+
+
+def test_bad_lines_are_counted_and_a_wrong_file_imports_nothing(ime, tmp_path):
+    path = tmp_path / "words"
+    path.write_text(f"绿堃\n{'长' * 65}\n略琨\n", "utf-8")
+    with pytest.warns(UserWarning, match="The first is line 2"):
+        assert ime.import_words(path) == 2
+    ime.memory.clear()
+    for data, message in [
+        (("长" * 65).encode(), "Nothing was imported"),
+        ("绿堃".encode("gb18030"), "gb18030"),
+        (b"---\nname: mine\n", "ends its header"),
+    ]:
+        path.write_bytes(data)
+        with pytest.raises(InputError, match=message):
+            ime.import_words(path)
+    with pytest.raises(InputError, match="Cannot read"):
+        ime.import_words(tmp_path / "missing")
+    assert not len(ime.memory)
+    path.write_text("绿堃", "gb18030")
+    assert ime.import_words(path, "gb18030") == 1
