@@ -78,7 +78,7 @@ def _rows(path: Path, encoding: str) -> Iterator[tuple[int, str, str, float]]:
 
 def _rime_columns(path: Path, lines: Iterator[tuple[int, str]]) -> list[str]:
     """Read the YAML that begins a Rime dictionary, and return the columns that it names."""
-    header = []
+    header: list[str] = []
     for _, line in lines:
         if line.strip() == "...":
             named = re.search(r"^columns:(.*?)(?=^\w|\Z)", "\n".join(header), re.M | re.S)

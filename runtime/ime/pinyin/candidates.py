@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ...engines.interface import Floats
 from ..memory import Entry, UserMemory
-from .lattice import Match, Node
+from .lattice import SEPARATORS, TONES, Match, Node
 from .search import Conversion, Search
 from .spelling import LONGEST_SPELLING, Kind
 
@@ -166,8 +166,9 @@ class Candidates:
             before = None
             for step in steps:
                 span = self._tables.readings.spans.get(step.syllable)
-                if not span or not len((before := self._step(before, *span, 0.0)).nodes):
+                if not span:
                     break
+                before = self._step(before, *span, 0.0)
                 if step.kind is not Kind.SWAPPED:
                     found[step.end] = [*found.get(step.end, ()), before]
         return found
@@ -207,11 +208,13 @@ class Candidates:
     def _unknown_characters(self, end: int) -> Iterator[PinyinCandidate]:
         lattice, readings = self._lattice, self._tables.readings
         cuts = {step.end for step in self.steps}
-        last = next(
-            place
-            for place in range(end, len(lattice.keys) + 1)
-            if lattice.may_cut(place) and not self._splits_tone(place, cuts)
-        )
+        last = end
+        while last < len(lattice.keys) and (
+            not lattice.may_cut(last) or self._splits_tone(last, cuts)
+        ):
+            last += 1
+        if lattice.keys[end:last].strip(SEPARATORS + TONES * (end not in cuts)):
+            return
         edges = [e for e in lattice.nodes[end].edges if not e.source.end and e.kind not in _SLIPS]
         for spelling in sorted(filter(None, (e.spelling for e in edges)), key=lambda s: s.cost):
             for syllable in spelling.syllables:

@@ -245,7 +245,14 @@ class PinyinInput:
     def forget(self, word: str) -> bool:
         """Remove a learned, added or imported word, and return whether it was remembered."""
         self._commits = [commit._replace(lesson=[]) for commit in self._commits]
-        return sum(map(self.memory.forget, {word, self._simplified(word)})) > 0
+        forms = {word}
+        if self.traditional:
+            used = (entry.text for entry in self.memory.entries() if entry.uses)
+            forms |= {
+                text for text in used if len(text) == len(word) and self._written(text) == word
+            }
+            forms.add(self._simplified(word))
+        return sum(map(self.memory.forget, forms)) > 0
 
     def _go_on(self, context: str, keys: str, cursor: int) -> None:
         self._context = self._reader.window(context)

@@ -223,6 +223,8 @@ class Lattice:
         begun.sort(key=lambda pair: pair[1] - pair[0].estimate)
         node.unknown = begun[:UNKNOWN_STARTS]
         for source, cost in node.unknown:
+            if node.end - source.end <= 2 and self.typed[source.end :].islower():
+                cost += 2 * weights.abbreviation
             node.readings.append(Edge(source, Kind.LITERAL, None, cost, source.estimate - cost))
 
     def _letter_cost(self, letters: str) -> float:

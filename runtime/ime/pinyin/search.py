@@ -241,10 +241,10 @@ class Search:
         if not parents:
             return -math.inf
         gains = [0.0] * len(parents)
-        tokens = self.tables.tokens(text)[:1] if key.isdigit() else [edge.token]
-        if tokens and isinstance(tokens[0], int):
+        token = next(iter(self.tables.tokens(text)), None) if key.isdigit() else edge.token
+        if isinstance(token, int):
             cursors = [parent.cursor for parent in parents]
-            gains = self.tables.model.token_log_probs(cursors, tokens)[:, 0].tolist()
+            gains = self.tables.model.token_log_probs(cursors, [token])[:, 0].tolist()
         elif key in CLAUSE_ENDS and weights.ending and len(parents) > 1:
             gains = self._ending(parents)
         best = -math.inf

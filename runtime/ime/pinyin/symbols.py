@@ -4,7 +4,7 @@ from functools import cache
 
 _MARKS = dict(zip(",.?!:;()\\<>[]$~", "，。？！：；（）、《》【】￥～", strict=True))
 _MARKS |= {"^": "……", "_": "——"}
-_QUOTES = {'"': "“”", "'": "‘’"}
+_QUOTES = {'"': ("“", "”"), "'": ("‘", "’")}
 # What people type for the commonest emoji, whose names in Unicode are descriptions.
 _EVERYDAY_NAMES = (
     "笑:😄😊 微笑:😊 哈哈:😄 哈哈哈:🤣 笑哭:😂 开心:😄 哭:😭😢 难过:😢 伤心:💔 "

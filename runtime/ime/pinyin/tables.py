@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from ...errors import ModelError
 from ...model import LanguageModel
 from ...text.characters import MARKER
-from ...vocabulary.ids import END
+from ...vocabulary.ids import END, Token
 from .characters import character_model, han_tokens
 from .lexicon import Lexicon, Readings
 
@@ -96,7 +96,8 @@ class Tables:
             has_pairs = "pairs" in lm.file
             self.pairs = Pairs(lm.file.json("pairs"), readings.characters) if has_pairs else None
         self.model = character_model(lm.scorer, tokens, readings.characters)
-        self.tokens = lru_cache(maxsize=256)(lm.encoder.encode_context)
+        self._encoder = lm.encoder
+        self.tokens = lru_cache(maxsize=256)(self._tokens)
         self.endings = [END, *(vocabulary[mark] for mark in ",.!?，。！？" if mark in vocabulary)]
         self._vocabulary = vocabulary
         self.is_traditional = "們" in self.known and "们" not in self.known
@@ -121,6 +122,11 @@ class Tables:
             elif token[0] == MARKER and (word := token[1:].lower()).isascii() and word.isalpha():
                 self.latin[word] = number, -1.35 * math.log(number), weights.abbreviation
         self.spellers: dict[Any, Any] = {}  # by their options
+
+    def _tokens(self, text: str) -> list[Token]:
+        """Return the tokens of `text` after Chinese, which tells how to spell a number."""
+        encode = self._encoder.encode_context
+        return encode(f"的 {text}")[len(encode("的")) :]
 
     def spelling(self, token: int) -> str:
         """Return a word as the corpus usually writes it."""

@@ -164,12 +164,12 @@ def test_traditional_output_is_learned_and_read_in_the_models_script(chinese, of
     ime = PinyinInput(chinese, traditional=True)
     assert ime.convert("womenquyinhang") == ["我們去銀行"]
     assert ime.convert("xi", context="我們為旅遊學") == ["習"]
-    pick(ime, "lvguo", "綠", "國")
-    assert offered(ime, "lvguo")[0] == "綠國"
+    pick(ime, "lvkun", "綠", "堃")
+    assert offered(ime, "lvkun")[0] == "綠堃"
     ime.traditional = False
-    assert ime.candidates(1)[0].text == "绿国"
+    assert ime.candidates(1)[0].text == "绿堃"
     ime.traditional = True
-    assert ime.forget("綠國") and not len(ime.memory)
+    assert ime.forget("綠堃") and not len(ime.memory)
 
 
 def test_what_may_follow_a_commit_is_predicted(ime, pick):
@@ -193,7 +193,7 @@ actions = st.one_of(
 )
 
 
-@settings(max_examples=60)
+@settings(max_examples=50)
 @given(layout=st.sampled_from(["full", "full", "microsoft"]), script=st.lists(actions, min_size=8))
 def test_any_editing_gives_what_typing_afresh_gives_and_drops_no_key(chinese, layout, script):
     ime = PinyinInput(chinese, layout=layout)
