@@ -11,6 +11,7 @@ from string import ascii_lowercase
 import numpy as np
 
 from ...errors import InputError
+from ...prediction.correction_costs import ROWS
 from .layouts import INITIALS, Keyboard, split_syllable
 from .lexicon import HUM
 from .tables import Tables
@@ -19,7 +20,11 @@ FUZZY_INITIALS = ("z/zh", "c/ch", "s/sh", "n/l", "f/h", "r/l", "g/k")
 FUZZY_FINALS = ("an/ang", "en/eng", "in/ing", "ian/iang", "uan/uang")
 FUZZY_PAIRS = FUZZY_INITIALS + FUZZY_FINALS
 LONGEST_SPELLING = 7  # zhuang, with a doubled key
-_KEY_ROWS = ("qwertyuiop", "asdfghjkl;", "zxcvbnm")
+_PLACES = {
+    key: (row, shift + place)
+    for row, (keys, shift) in enumerate(ROWS.items())
+    for place, key in enumerate(keys.replace("l", "l;"))
+}
 
 Fuzzy = str | Iterable[str | tuple[str, str]]
 
@@ -192,12 +197,6 @@ def _slipped(keys: str, neighbour_cost: float) -> Iterator[tuple[str, float]]:
 @lru_cache
 def neighbours(key: str) -> str:
     """Return the letters that touch a key of a QWERTY keyboard."""
-    row = next(number for number, keys in enumerate(_KEY_ROWS) if key in keys)
-    place = _KEY_ROWS[row].index(key)
-    # Each row lies half a key to the right of the one above it.
-    near = [(row + down, place + right) for down, right in _AROUND]
-    rows = dict(enumerate(_KEY_ROWS))
-    return "".join(rows.get(r, "")[p : p + 1] for r, p in near if p >= 0).replace(";", "")
-
-
-_AROUND = (0, -1), (0, 1), (-1, 0), (-1, 1), (1, -1), (1, 0)
+    row, across = _PLACES[key]
+    near = (k for k, (r, a) in _PLACES.items() if abs(r - row) <= 1 and abs(a - across) <= 1)
+    return "".join(other for other in near if other not in (key, ";"))
