@@ -20,7 +20,7 @@ HOPELESS = 1.5
 # A stock way is given only as much of a round as it can do in about this time.
 STOCK_SECONDS = 0.3
 # Readies a model for some work, and returns that work. `workloads` says what the work returns.
-Ours = Callable[[LanguageModel], Callable[[Texts], int | None]]
+Ours = Callable[[LanguageModel], Callable[..., int | None]]
 Way = Any  # a way to run a stock model, of the kind that the work's `variants` take
 Theirs = Callable[[Way, Ids], int | None]
 Peer = Callable[[Ids], int | None]
@@ -36,6 +36,7 @@ class Work:
     sample: int = 3  # how many sentences choose among the variants and the ways
     # Sentences as they come, each after a different word, or the hypotheses of N-best lists.
     texts: Literal["plain", "distinct", "lists"] = "plain"
+    takes_ids: bool = False  # whether lmtool is given the stock ways' ids, and not text
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,9 @@ def compare(lm: LanguageModel, ways: Mapping[str, Way], texts: Texts, work: Work
         texts[first : first + size] for first in range(0, size * (ROUNDS + 1), size)
     )
     ours = work.ours(lm)
-    ours(warm_up)
     # A model of its own, so that ours does not learn how the rounds are cut into tokens.
     reader = LanguageModel(lm.path, "cpu")
+    ours(as_ids(reader, warm_up) if work.takes_ids else warm_up)
     ids = [as_ids(reader, part) for part in rounds]
     # Neighbours in length, so that a batch of the sample is padded no more than a real one.
     usual = mean(map(len, chain(*ids)))
@@ -77,7 +78,7 @@ def compare(lm: LanguageModel, ways: Mapping[str, Way], texts: Texts, work: Work
 
     own = []
     for part, sentences in zip(rounds, ids, strict=True):
-        own.append(_time(ours, part, sentences))
+        own.append(_time(ours, sentences if work.takes_ids else part, sentences))
         for (_, peer), times in rivals.items():
             times.append(_time(peer, sentences[:most], sentences[:most]))
     for name, _ in rivals:
