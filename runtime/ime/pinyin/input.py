@@ -13,7 +13,7 @@ from ...errors import InputError
 from ...model import LanguageModel
 from ...prediction.context import ContextReader
 from ...text.characters import han_runs, has_han
-from ...text.scripts import convert_script
+from ...text.chinese import convert_script
 from ..memory import Entry, Lesson, UserMemory
 from ..word_lists import import_words, plain_pinyin
 from .candidates import Candidates, PinyinCandidate
