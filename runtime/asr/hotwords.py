@@ -70,6 +70,7 @@ def parse_hotwords(hotwords: HotwordList) -> dict[str, float | None]:
         raise InputError("hotwords takes a list of phrases. For a file, call read_hotwords.")
     bonuses: dict[str, float | None] = {}
     for entry in hotwords.items() if isinstance(hotwords, Mapping) else hotwords:
+        bonus: float | None
         match entry:
             case str() if len(entry) <= LONGEST_HOTWORD_LINE + 2 and (
                 found := _MARKED_BONUS.fullmatch(entry.strip())

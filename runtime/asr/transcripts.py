@@ -67,8 +67,11 @@ class Utterance(NamedTuple):
 
 
 def in_order(texts: Sequence[str]) -> list[Hypothesis]:
-    """Return hypotheses for texts that came best first, with no scores: 0, -1, -2 and so on."""
-    return [Hypothesis(text, float(-rank)) for rank, text in enumerate(texts)]
+    """Return hypotheses for texts that came best first, with no scores: 0, -2, -2.67, -3…
+
+    Real scores fall like this: the best stands well clear, and the rest lie ever closer together.
+    """
+    return [Hypothesis(text, 4 / rank - 4) for rank, text in enumerate(texts, 1)]
 
 
 def spoken(text: str) -> str:

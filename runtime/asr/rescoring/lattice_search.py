@@ -129,8 +129,9 @@ class LatticeSearch:
             rarity = float(rarities(np.array(ids, np.int64), len(lm.vocabulary)).sum())
             bonus = weights.length_bonus * len(words) + weights.rarity_bonus * rarity
             shares = self._hotword_shares
-            if words and all(word in shares for word in words):
-                bonus, floor = bonus + sum(map(shares.__getitem__, words)), -HIGHEST_COST
+            bonus += sum(shares.get(word, 0) for word in words)
+            if words and all(shares.get(word, -1) >= 0 for word in words):
+                floor = -HIGHEST_COST
             else:
                 unknown = weights.unknown_penalty + self._lm_weight * UNKNOWN_COST
                 bonus, floor = bonus - unknown * ids.count(UNKNOWN), -np.inf

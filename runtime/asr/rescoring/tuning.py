@@ -21,8 +21,8 @@ Array = NDArray[np.float64]
 SMOOTHING = 0.15
 # Weights are searched in *units*: at one unit, a feature varies within a list as much as the
 # recogniser's score does. Moving a weight by one unit must save this many errors.
-SHRINKAGE = 4.0
-USUAL_LM_WEIGHT = 1.0  # in units
+SHRINKAGE = 2.0
+USUAL_LM_WEIGHT = 0.75  # in units
 
 _LM = COLUMNS["lm_weight"]
 _MOST_STEPS = 100

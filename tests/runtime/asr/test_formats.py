@@ -254,7 +254,7 @@ def test_espnet1_data_that_was_never_decoded_is_named(tmp_path):
 @pytest.mark.parametrize("hyps", [["b", "a", "c"], [{"text": text} for text in "bac"]])
 def test_lists_without_scores_keep_their_order(tmp_path, hyps):
     found = read(tmp_path, {"nbest": json.dumps({"hyps": hyps})})
-    assert found == [("1", (None, [("b", 0), ("a", -1), ("c", -2)]))]
+    assert found == [("1", (None, [("b", 0), ("a", -2), ("c", -8 / 3)]))]
 
 
 @pytest.mark.parametrize("sizes", permutations([1, 2, 3]))
