@@ -32,14 +32,16 @@ _NUMBER = r"""(?x) (?=[\d+(]) (?<!\d) (?:
   | (?P<digits> \+?\(?\d++ (?: (?:\)[-. ]?|[-. ]?\(|\ -\ |[-./ ]) \d++(?!:\d\d|,\d{3}\b) )*+ )
 )"""
 _THOUSANDS = r"[1-9]\d{0,2}(?:(?:\.\d{3}){1,2}|(?: \d{3}){1,2}|(?:[. ]\d{3})*[. ]000)"
+_AMOUNT = r"[1-9]\d{0,8}(?:\.\d{1,4})?"
 _CURRENCY = "$£€¥￥₹₽"
 _UNIT = (
-    r"(?i) ?(?:[$£€¥₹₽%元块万亿吨米人次名]|[美欧日港]元|平方|公里|公斤|"
+    r"(?i) ?(?:[$£€¥₹₽%元块万亿吨米人次名例份件余]|[美欧日港]元|平方|公里|公斤|"
     r"(?:dollar|euro|pound|yen|yuan|usd|eur|gbp|rmb|people|km|mile|tonne|ton|byte)s?\b)"
 )
 _IBAN = r"(?a)\b[A-Z]{2}\d\d(?: [A-Z\d]{4}){3,7}(?: [A-Z\d]{1,3}\b)?"
 
 _DIGIT_NAMES = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+_RARER_DIGIT_NAMES = "zero", *_DIGIT_NAMES[2:]
 _DIGIT_NAME = f"(?:{'|'.join(_DIGIT_NAMES)}|oh|double)"
 _SPOKEN = rf"(?ai)\b{_DIGIT_NAME}(?:[ ,-]{{1,2}}{_DIGIT_NAME}\b){{{_LEAST_DIGITS - 1},}}"
 _SPOKEN_CHINESE = f"[零〇幺一二三四五六七八九]{{{_LEAST_DIGITS},}}"
@@ -64,7 +66,7 @@ _LABELLED = rf"""(?aix)
     (?P<value> (?=[!-~]{{0,40}}\d) [a-z\d]{_UNBROKEN}{{2,}} )
   | {_SECRET} (?:\ ?[:=]\ ?["']?|[是为]|\ is\ ["']) (?P<word>{_UNBROKEN}{{4,}})
 """
-_ANY_SECRET = "pass", "Pass", "PASS", "pwd", "key", "Key", "KEY", "密码", "口令"
+_ANY_SECRET = "passw", "passc", "passph", "pwd", "key", "密码", "口令"
 
 _LEAST_KEY, _LEAST_KEY_OF_LETTERS = 7, 24
 
@@ -86,11 +88,14 @@ def _find(text: str) -> Iterator[Span]:
         else:
             text = compiled("[\u2010-\u2013\u2212]").sub("-", text.replace("：", ":"))
         yield from _spoken(_SPOKEN_CHINESE, text)
-    yield from _spoken(_SPOKEN, text)
+    lower = text.lower()
+    # Each search is made only where a far cheaper test says that it may find something.
+    if any(map(lower.__contains__, _RARER_DIGIT_NAMES)):
+        yield from _spoken(_SPOKEN, text)
     if "@" in text or "at]" in text or "at)" in text:
         yield from (match.span() for match in compiled(_EMAIL).finditer(text))
-    has_digit = compiled(r"\d").search(text)
-    if has_digit or any(map(text.__contains__, _ANY_SECRET)):
+    has_digit = compiled("[0-9]" if text.isascii() else r"\d").search(text)
+    if has_digit or any(map(lower.__contains__, _ANY_SECRET)):
         for match in compiled(_LABELLED).finditer(text):
             value = match["value"] or match["word"]
             if match["word"] or not _is_ordinary(value, text, match.end()):
@@ -100,6 +105,8 @@ def _find(text: str) -> Iterator[Span]:
         for match in compiled(_NUMBER).finditer(text):
             if match["digits"] and len(match[0]) >= _LEAST_DIGITS and _is_private_number(match):
                 yield match.span()
+    elif text.isupper() or not compiled("[A-Z](?<=[a-z].)").search(text):
+        return
     least = _LEAST_KEY if has_digit else _LEAST_KEY_OF_LETTERS
     for match in compiled(f"(?<!{_UNBROKEN}){_UNBROKEN}{{{least},}}+").finditer(text):
         if _is_key(match[0]):
@@ -141,10 +148,12 @@ def _is_private_number(match: re.Match[str]) -> bool:
         return False
     if compiled(r"\d{1,9}\.\d{1,2}|\d{1,3}\.\d{1,8}").fullmatch(number):
         return False
-    if len(groups) <= 2 and all(compiled(r"[1-9]\d{0,2}0{1,9}").fullmatch(group) for group in groups):
+    if len(groups) <= 2 and all(
+        compiled(r"[1-9]\d{0,2}0{1,9}").fullmatch(group) for group in groups
+    ):
         return False  # A round amount, or a range of two.
     priced = text[max(match.start() - 2, 0) : match.start()].rstrip().endswith(tuple(_CURRENCY))
-    is_amount = max(map(len, groups)) <= 9 and len(groups) <= 2 and number[0] not in "0+("
+    is_amount = compiled(f"{_AMOUNT}(?:-{_AMOUNT})?").fullmatch(number)
     return not (is_amount and (priced or compiled(_UNIT).match(text, match.end())))
 
 

@@ -16,12 +16,15 @@ MEASURE = (
 )
 TITLES = {"mr": "mister", "mrs": "missus", "dr": "doctor", "jr": "junior", "vs": "versus"}
 
-# A pattern, and what replaces a match, as for `re.sub`.
-Rule = tuple[str, str | Callable[[re.Match[str]], str]]
+# Signs or words of which a text must hold one, which is far quicker to check than the rest: a
+# pattern, and what replaces a match, as for `re.sub`.
+Rule = tuple[Iterable[str], str, str | Callable[[re.Match[str]], str]]
 
 _START, _END = r"(?<![0-9.,:/-])", r"(?![0-9]|[-.,:/][0-9])"
+_CURRENCIES, _TELEPHONE_SIGNS = "$£€¥", "+(-. "
 # 555-1234 is a telephone number, but 500-1000 is a range.
-_TELEPHONE = rf"""(?x) {_START} (?![12][0-9]{{3}}[-.][01]?[0-9][-.][0-3]?[0-9]{_END}) (?:
+_TELEPHONE = rf"""(?x) (?=[0-9+(]) {_START}
+(?![12][0-9]{{3}}[-.][01]?[0-9][-.][0-3]?[0-9]{_END}) (?:
     \+[0-9]{{1,3}} (?:[-. ]?\(?[0-9]{{2,4}}\)?){{2,5}}[0-9]
   | \([0-9]{{3,4}}\)\ ?[0-9]{{3,4}}[-. ]?[0-9]{{4}}
   | (?:1-)?[0-9]{{3,4}}(?P<mark>[-.])[0-9]{{2,4}}(?:(?P=mark)[0-9]{{3,4}}){{1,3}}
@@ -41,14 +44,17 @@ def expand_chinese(text: str) -> str:
 
 def expand_titles(text: str) -> str:
     """Write "mr." as "mister", in the case that it has."""
-    if not compiled("[MDJmdj][Rr][Ss]?\\b|[Vv][Ss]\\b").search(text):  # Much the quicker search.
+    lower = text.lower()
+    if not ("mr" in lower or "dr" in lower or "jr" in lower or "vs" in lower):
         return text
-    return compiled(rf"(?i)(?<![\w'])({'|'.join(TITLES)})\b(\.(?=\s))?").sub(_title, text)
+    return compiled(rf"(?i)(?<![\w'])({'|'.join(TITLES)})(?![\w'])(\.(?=\s))?").sub(_title, text)
 
 
 def _apply(rules: Iterable[Rule], text: str) -> str:
-    for pattern, replacement in rules:
-        text = compiled(pattern).sub(replacement, text)
+    holds = text.lower().__contains__
+    for signs, pattern, replacement in rules:
+        if any(map(holds, signs)):
+            text = compiled(pattern).sub(replacement, text)
     return text
 
 
@@ -79,7 +85,7 @@ _UNITS = {
 _SCALE = f"(?: (?:{'|'.join(_SCALES.values())}))?"
 _ENGLISH_RANGE = (
     rf"(?i)(?<![\w.,:/$£€¥])(?<!\w-)([$£€¥]?)({NUMBER})({_SCALE}|%|°[cf]?|℃)"
-    rf"(?:[-–~]| – )(-?)([$£€¥]?)({NUMBER}){_END}"
+    rf"(?:-(?!-)|[–~]| – )(-?)([$£€¥]?)({NUMBER}){_END}"
 )
 
 
@@ -94,31 +100,34 @@ def _english_range(match: re.Match[str]) -> str:
 
 _ENGLISH: tuple[Rule, ...] = (
     (
+        "-",
         rf"{_START}([12][0-9]{{3}})-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01]){_END}",
         lambda date: f"{_MONTHS[int(date[2]) - 1]} {int(date[3])}th {date[1]}",
     ),
-    (rf"(?i)\b({'|'.join(_MONTHS)}) 0?([1-9]|[12][0-9]|3[01])(?![\w%]){_END}", r"\1 \2th"),
-    (_TELEPHONE, _one_by_one),
-    (rf"(?i)(?<=call |dial )(?:[0-9]11|999|112|[0-9]{{5,}}){_END}", _one_by_one),
-    (r"(?<=[$£€¥])\.(?=[0-9])", "0."),
-    (r"(?<![^\s(])[-−](?=[$£€¥.][0-9])", "minus "),
-    (r"([$£€¥])[-−](?=[0-9])", r"minus \1"),
-    (r"(?<![^\s(])\.[0-9]+", lambda decimals: f"point {_one_by_one(decimals)}"),
-    (rf"{_START}({NUMBER}) ?([$£€¥])(?! ?[0-9])", r"\2\1"),
+    (_MONTHS, rf"(?i)\b({'|'.join(_MONTHS)}) 0?([1-9]|[12][0-9]|3[01])(?![\w%]){_END}", r"\1 \2th"),
+    (_TELEPHONE_SIGNS, _TELEPHONE, _one_by_one),
+    (("call", "dial"), rf"(?i)(?<=call |dial )(?:[0-9]11|999|112|[0-9]{{5,}}){_END}", _one_by_one),
+    (_CURRENCIES, r"(?<=[$£€¥])\.(?=[0-9])", "0."),
+    ("-−", r"(?<![^\s(])[-−](?=[$£€¥.][0-9])", "minus "),
+    (_CURRENCIES, r"([$£€¥])[-−](?=[0-9])", r"minus \1"),
+    (".", r"(?<![^\s(])\.[0-9]+", lambda decimals: f"point {_one_by_one(decimals)}"),
+    (_CURRENCIES, rf"{_START}({NUMBER}) ?([$£€¥])(?! ?[0-9])", r"\2\1"),
     (
+        _CURRENCIES,
         rf"(?i)([$£€¥](?:{NUMBER}[-–])?{NUMBER}) ?(k|m[mn]?|bn?|tn?)\b(?!-[a-z])",
         lambda money: f"{money[1]} {_SCALES[money[2][0].lower()]}",
     ),
-    (r"(?i)(?<=[0-9]:[0-9]{2})[-–~](?=[0-9]{1,2}:)", " to "),
-    (r"(?i)(?<=[0-9]):00(?= ?[ap]\.?m\b)", ""),
-    (_ENGLISH_RANGE, _english_range),
-    (r"(?i)(?<=[0-9]) ?(?:°f\b|℉)", " degrees fahrenheit"),
-    (r"(?i)(?<=[0-9]) ?mph\b", " miles per hour"),
+    (":", r"(?i)(?<=[0-9]:[0-9]{2})[-–~](?=[0-9]{1,2}:)", " to "),
+    (":", r"(?i)(?<=[0-9]):00(?= ?[ap]\.?m\b)", ""),
+    ("-–~", _ENGLISH_RANGE, _english_range),
+    ("°℉", r"(?i)(?<=[0-9]) ?(?:°f\b|℉)", " degrees fahrenheit"),
+    (("mph",), r"(?i)(?<=[0-9]) ?mph\b", " miles per hour"),
     (
+        _UNITS,
         rf"(?i){_START}({NUMBER}) ?({'|'.join(_UNITS)})(?!\w)",
         lambda size: f"{size[1]} {_UNITS.get(size[2].lower(), size[2])}{'s' * (size[1] != '1')}",
     ),
-    (r"(?<![\w&])#(?=[0-9]+\b)", "number "),
+    ("#", r"(?<![\w&])#(?=[0-9]+\b)", "number "),
 )
 
 _HAN_DIGITS = str.maketrans("0123456789", "零一二三四五六七八九", " ")
@@ -145,7 +154,7 @@ def _score(match: re.Match[str]) -> str:
     """Tell 以3-1获胜 and 16:9 from the range 3-5年 and the time 8:30."""
     (first, mark, second), text = match.groups(), match.string
     is_time = mark == ":" and int(first) < 25 and len(second) == 2 and second < "60"
-    is_range = mark == "-" and int(first) < int(second)
+    is_range = mark == "-" and (int(first) < int(second) or int(first) > 150)
     follows = text.endswith(
         ("以", "比分", "比分为", "比分是", "战成", "比例", "比例为"), 0, match.start()
     )
@@ -157,28 +166,31 @@ def _score(match: re.Match[str]) -> str:
 
 
 _CHINESE: tuple[Rule, ...] = (
-    (_TELEPHONE, _han_digits),
+    (_TELEPHONE_SIGNS, _TELEPHONE, _han_digits),
     (
+        "电拨热号邮",
         rf"((?:电话|拨打|热线|手机号|号码|致电|邮编|尾号)[是为: ]?)"
         rf"([0-9]{{3,}}+)(?!{_AMOUNT}|[.多余])",
         lambda number: number[1] + number[2].translate(_HAN_DIGITS),
     ),
-    (rf"{_START}({_YEAR})[-—~/至到]({_YEAR}|[0-9]{{2}}){_END}", _years),
+    ("-—~/至到", rf"{_START}({_YEAR})[-—~/至到]({_YEAR}|[0-9]{{2}}){_END}", _years),
     (
+        "-/.",
         rf"{_START}({_YEAR})(?:[-/.](0[1-9]|1[0-2])|/([1-9])){_END}(?:月|(?!{_AMOUNT}))",
         r"\1年\2\3月",
     ),
-    (r"(?<![0-9.])0(?=[1-9][月日时点])|(?<=月)0(?=[1-9]号)", ""),
-    (rf"{_START}([012]?[0-9]):([0-5][0-9]):([0-5][0-9]){_END}", r"\1点\2分\3秒"),
-    (r"(?<![0-9A-Za-z.:/-])([0-9]{1,3})([-:])([0-9]{1,3})" + _END, _score),
+    ("0", r"(?<![0-9.])0(?=[1-9][月日时点])|(?<=月)0(?=[1-9]号)", ""),
+    (":", rf"{_START}0?([012]?[0-9]):([0-5][0-9]):([0-5][0-9]){_END}", r"\1点\2分\3秒"),
+    ("-:", r"(?<![0-9A-Za-z.:/-])([0-9]{1,3})([-:])([0-9]{1,3})" + _END, _score),
     # The hyphen of a model's name, as in 运-20, is silent. That of 气温-5℃ is a minus.
     (
+        "-",
         rf"(?<=[{HAN}])(?<![为是到至于约达了温额值数率长差分得加减乘以和与或从在])"
         r"-(?=[0-9]++(?![.~%℃°度元万亿]|[到至]-))",
         "",
     ),
-    (rf"(?<![0-9.])({NUMBER})[-—~到至]({NUMBER})([%‰])", r"\1\3到\2\3"),
-    (rf"(?<![0-9.第-])2[-—~到至](?=[3-9](?:{MEASURE}))", "两到"),
-    (r"(?<=[0-9%℃])[-—~](?=-[0-9]|0\.|0?[0-9]:)|(?<=°[Cc])[-—~](?=-?[0-9])", "到"),
-    (r"(?<![0-9A-Za-z%℃-])[-−](?=[$£€¥][0-9])", "负"),
+    ("%‰", rf"(?<![0-9.])({NUMBER})[-—~到至]({NUMBER})([%‰])", r"\1\3到\2\3"),
+    ("2", rf"(?<![0-9.第-])2[-—~到至](?=[3-9](?:{MEASURE}))", "两到"),
+    ("-—~", r"(?<=[0-9%℃])[-—~](?=-[0-9]|0\.|0?[0-9]:)|(?<=°[Cc])[-—~](?=-?[0-9])", "到"),
+    (_CURRENCIES, r"(?<![0-9A-Za-z%℃-])[-−](?=[$£€¥][0-9])", "负"),
 )

@@ -22,10 +22,9 @@ class Tokenizer:
         self._marks_words = settings.marks_words
         # What `tokenize` may take for granted in the commonest texts, which need no rule.
         self._folds = settings.case == "fold"
-        self._splits_plainly = not (settings.marks_words or settings.pretokenized)
-        self._lists_han = (
-            self._splits_plainly and settings.tokens == "auto" and settings.script == "keep"
-        )
+        by_words = not (settings.marks_words or settings.pretokenized)
+        self._splits_plainly = by_words and self._folds
+        self._lists_han = by_words and settings.tokens == "auto" and settings.script == "keep"
         self._titles = frozenset(TITLES if settings.numbers == "spell" else ())
         self._words = WordSplitter(
             punctuation=settings.punctuation == "keep",
@@ -39,21 +38,18 @@ class Tokenizer:
     def tokenize(self, text: str) -> list[str]:
         """Return the normalised tokens of one sequence."""
         if text.isascii():
-            if (
-                self._splits_plainly
-                and self._folds
-                and text.encode().translate(None, b" ").isalpha()
-            ):
-                words = text.lower().split()
-                if self._titles.isdisjoint(words):
-                    return words
+            words = self._words.split_plain(text) if self._splits_plainly else None
+            if words and (not self._titles or self._titles.isdisjoint(words)):
+                return words
         elif self._lists_han and compiled(f"[{COMMON_HAN}]+").fullmatch(text):
             return list(text)
         if self._marks_words:
             return self._pieces.split(self.prepare(text))
         if self.settings.pretokenized:
             return self._split_pretokenized(text)
-        words = self._words.split(self._rewrite(text))
+        text = self._rewrite(text)
+        is_spelled = self._titles and self._splits_plainly and text.isascii()
+        words = (is_spelled and self._words.split_plain(text)) or self._words.split(text)
         return self._segment(words) if self.settings.tokens == "word" else words
 
     def normalize(self, text: str) -> str:
@@ -61,7 +57,7 @@ class Tokenizer:
         settings = self.settings
         if settings.pretokenized:
             return text
-        if settings.control_characters == "drop":
+        if settings.control_characters == "drop" and not text.isprintable():
             text = drop_control(text)
         if self._folds:
             text = text.lower()

@@ -113,10 +113,17 @@ def test_what_training_drops_unseen_is_dropped_in_scoring(tokens, invisible):
     assert invisible in "".join(tokenize(marked, tokens=tokens, control_characters="keep"))
 
 
-@quick
-@given(st.text("aZ mrdR"), st.sampled_from(["keep", "spell"]))
-def test_plain_letters_are_tokenised_as_any_text_is(text, numbers):
-    assert tokenize(f"{text} !", numbers=numbers) == [*tokenize(text, numbers=numbers), "!"]
+@settings(quick, max_examples=600)
+@given(
+    st.lists(st.sampled_from([*"aZ  '.,!-_<", "Mr", "a's", "'ll", "unk>"]), max_size=5).map(
+        "".join
+    ),
+    options,
+    st.sampled_from(["keep", "spell"]),
+)
+def test_plain_sentences_are_tokenised_as_any_text_is(text, options, numbers):
+    tokenize = Tokenizer(TextSettings(numbers=numbers, **options)).tokenize
+    assert tokenize(f"{text} ж") == tokenize(text) + tokenize("ж")
 
 
 def test_normalize_leaves_a_prefix_whole():
