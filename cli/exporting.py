@@ -1,4 +1,4 @@
-"""`lmtool export` and `lmtool info`."""
+"""`lmtool export`, `lmtool adapt` and `lmtool info`."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from .console import note, result, suggest, to_json
-from .options import Commands, Json, Model
+from .options import Commands, Encoding, Format, Json, Model, Private
 
 
 def export(
@@ -16,8 +16,13 @@ def export(
         Path | None, Option(metavar="DIR", help="By default, the newest run under ./runs.")
     ] = None,
     precision: Annotated[
-        Literal["int8", "int4", "fp16", "fp32"], Option(help="How the weights are stored.")
-    ] = "int8",
+        Literal["int8", "int4", "fp16", "fp32"] | None,
+        Option(help="How the weights are stored. By default int8, or int4 if that suits --size."),
+    ] = None,
+    size: Annotated[
+        float | None,
+        Option(metavar="MB", help="The most that the file may take. By default, 16 as a rule."),
+    ] = None,
     target: Annotated[
         Literal["lmtool", "sherpa-online", "sherpa-offline"],
         Option(help="What will load the file."),
@@ -28,7 +33,7 @@ def export(
     ] = None,
     omit: Annotated[
         list[str] | None,
-        Option(metavar="pinyin|seen", help="A table of a Chinese model to leave out. Repeatable."),
+        Option(metavar="pinyin", help="Leave the tables for pinyin input out of a Chinese model."),
     ] = None,
     assets: Annotated[
         Path | None,
@@ -46,6 +51,7 @@ def export(
         path,
         run=run,
         precision=precision,
+        size=size,
         target=target,
         token_list=token_list,
         omit=omit or [],
@@ -57,13 +63,65 @@ def export(
         return
     before, after = done.perplexity_before, done.perplexity_after
     result(
-        f"Wrote {path}: {done.bytes / 1e6:.2f} MB, {precision}.\nValidation perplexity "
+        f"Wrote {path}: {done.bytes / 1e6:.2f} MB, {done.precision}.\nValidation perplexity "
         f"{before:.2f} in PyTorch, {after:.2f} from the file ({after / before - 1:+.2%})."
     )
+    if done.counted_ngrams:
+        result(
+            f"With {done.counted_ngrams:,} n-grams beside the network, within "
+            f"{'' if size else 'the default '}--size {done.size_limit:g}: "
+            f"{done.perplexity_with_counts:.2f}."
+        )
     if target == "lmtool":
         suggest("generate", path)
     else:
         note(f"Next: give sherpa-onnx --lm={path} --decoding-method=modified_beam_search")
+
+
+def adapt(
+    model: Model,
+    texts: Annotated[
+        list[Path], Argument(metavar="TEXT...", help="Files or folders of text, or an ARPA file.")
+    ],
+    out: Annotated[Path, Option(metavar="MODEL", help="The file to write.")],
+    weight: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="The text's share of the probability. By default, fitted."),
+    ] = None,
+    encoding: Encoding = "utf-8",
+    format: Format = "auto",
+    private: Private = "auto",
+    json: Json = False,
+) -> None:
+    """Teach a model the words and phrases of one domain, in seconds and without PyTorch.
+
+    Example: lmtool adapt model.onnx orders.txt --out orders.onnx
+    """
+    import lmtool.export
+
+    done = lmtool.export.adapt(
+        model,
+        texts,
+        out,
+        weight=weight,
+        encoding=encoding,
+        format=format,
+        private=private,
+        note=note,
+    )
+    if json:
+        result(to_json(asdict(done)))
+        return
+    result(
+        f"Wrote {out}: {done.bytes / 1e6:.2f} MB, with {done.new_words:,} new words and "
+        f"{done.counted_ngrams:,} n-grams."
+    )
+    if done.perplexity_before:
+        result(
+            f"Perplexity of held-out lines: {done.perplexity_before:.2f} before, "
+            f"{done.perplexity_after:.2f} after."
+        )
+    suggest("generate", out)
 
 
 def info(model: Model, json: Json = False) -> None:
@@ -78,4 +136,4 @@ def info(model: Model, json: Json = False) -> None:
     result(to_json(facts) if json else "\n".join(lines))
 
 
-COMMANDS: Commands = {"export": export, "info": info}
+COMMANDS: Commands = {"export": export, "adapt": adapt, "info": info}

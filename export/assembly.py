@@ -4,7 +4,6 @@ from collections.abc import Collection
 
 from torch import Tensor
 
-from lmtool.runtime.asr import seen
 from lmtool.runtime.files.model_file import Header
 from lmtool.runtime.vocabulary.ids import END
 from lmtool.train.corpus.corpus import Corpus
@@ -17,7 +16,7 @@ from .graph.calibration import calibrate
 from .graph.precision import Precision
 from .graph.step_graph import StepGraph
 
-OPTIONAL_TABLES = "pinyin", "seen"
+OPTIONAL_TABLES = "pinyin", "seen"  # No new file has "seen", so leaving it out does nothing.
 
 
 def assemble(
@@ -54,6 +53,4 @@ def assemble(
     }
     if "pinyin" not in omit:
         sections |= pinyin_sections(corpus, network.size)
-    if "seen" not in omit and corpus.report.han_share > 0.5 and corpus.reading.unit == "utterance":
-        sections[seen.SECTION] = seen.SeenRuns.of(corpus.train).to_json()
     return pack(step.model(), step.parts(), header, sections)

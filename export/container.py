@@ -5,16 +5,19 @@ import hashlib
 import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, replace
+from pathlib import Path
 
 import onnx
 
-from lmtool.runtime.counts.table import SECTION, Table
-from lmtool.runtime.errors import RunError
+from lmtool.runtime.counts.table import Table
+from lmtool.runtime.errors import InputError, RunError
 from lmtool.runtime.files.model_file import (
+    COUNTS,
     DIGEST_LENGTH,
     FORMAT_VERSION,
     MAX_FILE_BYTES,
     MAX_SECTION_BYTES,
+    OPENING,
     OWN_BYTES,
     TRAILER_FIELDS,
     Header,
@@ -29,6 +32,19 @@ INLINE_BYTES = 1024
 PART = "part."
 
 Places = dict[str, list[int]]  # a tensor's offset and length, by its name
+
+
+def check_destination(path: Path) -> None:
+    """Refuse to write a model over anything but an earlier one of lmtool's."""
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not a file. Name the model file to write, such as model.onnx.")
+    if path.exists() and path.stat().st_size:
+        with path.open("rb") as file:
+            if file.read(len(OPENING)) != OPENING:
+                raise InputError(
+                    f"{path} exists and is not a model that lmtool wrote. Delete it first, or "
+                    "name another file."
+                )
 
 
 def pack(
@@ -49,7 +65,7 @@ def pack(
     data, tensors = _serialize(model, {array_names(n)[1] for n in range(len(tables))})
     sections = dict(sections)
     if tables:
-        sections[SECTION] = [
+        sections[COUNTS] = [
             dict(zip(("codes", "words"), map(tensors.get, array_names(number)), strict=True))
             | {"word_bytes": table.words.itemsize, "weights": table.weights.tolist()}
             for number, table in enumerate(tables)
@@ -72,8 +88,10 @@ def repack(file: ModelFile, tables: Sequence[Table], **changed: object) -> bytes
     for name in file.header.sections:
         if name.startswith(PART):
             parts[name.removeprefix(PART)] = onnx.load_from_string(file.binary(name))
-        elif name != SECTION:
+        elif name != COUNTS:
             sections[name] = file.section(name)
+    contexts = [0.0] * sum(table.depth for table in tables)
+    sections["start_state"] = file.start_state()[0].tolist() + contexts
     return pack(stored_network(file), parts, file.header, sections | changed, tables)
 
 

@@ -1,27 +1,32 @@
 """`export`: from a run folder to a checked model file."""
 
+import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal, cast, get_args
 
 from lmtool.runtime.errors import InputError
 from lmtool.runtime.files.atomic import write_atomically
-from lmtool.runtime.files.model_file import ModelFile
-from lmtool.train.evaluation import start_state
+from lmtool.runtime.files.model_file import MAX_FILE_BYTES, ModelFile
 from lmtool.train.run_folder import RunFolder
 
-from .assembly import OPTIONAL_TABLES, assemble
+from .assembly import OPTIONAL_TABLES
 from .assets import write_assets
+from .container import check_destination
+from .counts import verify_tables
 from .graph.precision import Precision
 from .sherpa import SherpaTarget, match_symbols, sherpa_graph, verify_sherpa
-from .verification import verify
+from .sizing import Sizer
 
 
 @dataclass(frozen=True)
 class ExportResult:
-    """The file, and the perplexity of validation sentences in PyTorch and from the file."""
+    """The file, and the perplexity of validation sentences in PyTorch and from the file.
+
+    `perplexity_before` and `perplexity_after` are the network's alone.
+    """
 
     path: Path
     run: Path
@@ -30,13 +35,17 @@ class ExportResult:
     perplexity_before: float
     perplexity_after: float
     tokens: int
+    size_limit: float | None = None  # in MB, if one was given or the table has the default one
+    counted_ngrams: int = 0
+    perplexity_with_counts: float | None = None  # of the same sentences
 
 
 def export(
     path: str | PathLike[str],
     *,
     run: str | PathLike[str] | None = None,
-    precision: Precision = "int8",
+    precision: Precision | None = None,
+    size: float | None = None,
     target: Literal["lmtool"] | SherpaTarget = "lmtool",
     token_list: str | PathLike[str] | None = None,
     omit: Collection[str] = (),
@@ -46,36 +55,57 @@ def export(
     """Write the best weights of `run`, by default the newest under ./runs, as a model file.
 
     A file that is already at `path` is replaced only once the new one has passed its check.
+    `size` is the most megabytes, of a million bytes, that the file may take. `precision` is int8
+    by default, or int4 where that makes a better file of the given `size`.
     A sherpa-onnx `target` takes its ids from `token_list`, by default the one that `run` was given.
-    `omit` names tables of a Chinese model to leave out: "pinyin", and "seen", which rescoring uses.
+    `omit` may name "pinyin", to leave the tables for pinyin input out of a Chinese model.
     """
     path = Path(path)
-    if precision not in get_args(Precision):
+    if precision is not None and precision not in get_args(Precision):
         raise InputError(f"precision must be int8, int4, fp16 or fp32, not {precision!r}.")
+    if size is not None and not (isinstance(size, (int, float)) and 0 < size < math.inf):
+        raise InputError(f"--size must be a number of megabytes above 0, not {size!r}.")
     if others := set(omit) - set(OPTIONAL_TABLES):
-        raise InputError(f"--omit takes {' or '.join(OPTIONAL_TABLES)}, not {min(others)!r}.")
+        raise InputError(f"--omit takes pinyin, not {min(others)!r}.")
     _check_target(target, token_list, assets)
-    _check_destination(path)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Write: lmtool export model.onnx --run {path}")
+    check_destination(path)
     if assets is not None and Path(assets).is_file():
         raise InputError(f"--assets {assets} is a file. Name a folder.")
     folder = RunFolder.find(None if run is None else Path(run))
     note(f"Exporting {folder.path}.")
-    network, corpus = folder.best_network(), folder.corpus
+    if unfinished := folder.unfinished():
+        note(unfinished)
+    corpus = folder.corpus
     if target != "lmtool":
         symbols = match_symbols(corpus, None if token_list is None else Path(token_list))
-    start = start_state(network, folder.description.recipe, corpus.valid)
-    data = assemble(network, start, corpus, precision, omit)
-    file = ModelFile(data, str(path))
-    found = verify(file, network, start, corpus.valid)
+
+    def finish(file: ModelFile) -> bytes:
+        return file.data if target == "lmtool" else sherpa_graph(file, symbols, target)
+
+    limit = None if size is None else min(int(size * 1e6), MAX_FILE_BYTES)
+    made = Sizer(folder, str(path), omit, finish).best(precision, limit)
+    file, found, data = made.file, made.network, finish(made.file)
+    if made.trial:
+        verify_tables(file, corpus.valid)
     if target != "lmtool":
-        data = sherpa_graph(file, symbols, target)
         verify_sherpa(data, file, symbols, target, corpus.valid)
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, data)
     if assets is not None:
         write_assets(path, Path(assets))
     return ExportResult(
-        path, folder.path, precision, len(data), found.before, found.after, found.tokens
+        path,
+        folder.path,
+        cast("Precision", file.header.precision),
+        len(data),
+        found.before,
+        found.after,
+        found.tokens,
+        made.limit and made.limit / 1e6,
+        len(made.trial.table.words) if made.trial else 0,
+        made.trial.perplexity if made.trial else None,
     )
 
 
@@ -87,11 +117,3 @@ def _check_target(target: str, token_list: object, assets: object) -> None:
         raise InputError(f"target must be lmtool, sherpa-online or sherpa-offline, not {target!r}.")
     elif assets is not None:
         raise InputError("--assets describes a file of --target lmtool. Leave one of them out.")
-
-
-def _check_destination(path: Path) -> None:
-    """Refuse what is more likely the user's run or text than an earlier model."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Write: lmtool export model.onnx --run {path}")
-    if path.exists() and path.suffix != ".onnx":
-        raise InputError(f"{path} exists and is not an .onnx file. Name the model file to write.")

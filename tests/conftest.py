@@ -12,6 +12,7 @@ from hypothesis import settings
 
 from lmtool import LanguageModel
 from lmtool.runtime.files.atomic import write_atomically
+from lmtool.runtime.files.model_file import ModelFile
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -87,22 +88,27 @@ class Workshop:
         from lmtool.train import train
 
         language, changes = KINDS[kind]
-        path, chosen = self.folder / kind, self.settings(**changes)
+        path, chosen = self.folder / kind, self.settings(counts="yes", **changes)
         with FileLock(self.folder / f"{kind}.lock"):
             if not path.exists():
                 train(self.corpus(language), run=path, settings=chosen, device="cpu")
         return path
 
-    def file(self, kind="english", precision="int8"):
-        path = self.folder / f"{kind}.{precision}.onnx"
-        if not path.exists():
+    def file(self, kind="english", precision="int8", *, counts=True):
+        """Without `counts`, the file is the network alone."""
+        path = self.folder / f"{kind}.{precision}{'' if counts else '.network'}.onnx"
+        if not path.exists() and not counts:
+            from lmtool.export.container import repack
+
+            write_atomically(path, repack(ModelFile.open(self.file(kind, precision)), []))
+        elif not path.exists():
             from lmtool.export import export
 
             export(path, run=self.run(kind), precision=precision)
         return path
 
-    def model(self, kind="english", precision="int8"):
-        return LanguageModel(self.file(kind, precision), device="cpu")
+    def model(self, kind="english", precision="int8", *, counts=True):
+        return LanguageModel(self.file(kind, precision, counts=counts), device="cpu")
 
 
 def pytest_addoption(parser):

@@ -23,7 +23,6 @@ LEARNING_RATES = {
     "adadelta": 1.0,
 }
 MOST_WEIGHTS = 2_000_000_000
-MOST_NGRAMS = 150_000  # 5.7 MB in an int8 file
 FINE_TUNING_RATE = 0.25
 LEAST_DECAY = 0.12
 
@@ -78,9 +77,11 @@ def make_plan(
     shape = _shape(corpus)
     network = inherited or sized(SMALL if tokens < 50_000 else BASE)
     is_open = not inherited and not choices.values.keys() & {"embedding", "hidden"}
+    # The tokens to read for each weight. A character says less than a word does.
+    least_reading = 60 if _is_han_characters(corpus) else 18
     for larger in map(sized, LARGER if is_open else ()):
         weights = _recurrent_weights(larger)
-        if weights <= 3 * tokens and 18 * weights <= seen(larger):
+        if weights <= 3 * tokens and least_reading * weights <= seen(larger):
             network = larger
 
     if (weights := _recurrent_weights(network)) > MOST_WEIGHTS:
@@ -127,15 +128,18 @@ def _length(choices: Choices, tokens: int, *, fine_tuning: bool) -> dict[str, ob
     return {} if "epochs" in choices.values else {"epochs": useful, "minutes": DEFAULT_MINUTES}
 
 
+def _is_han_characters(corpus: Corpus) -> bool:
+    return corpus.report.han_share > 0.5 and corpus.text.tokens != "word"
+
+
 def _shape(corpus: Corpus) -> dict[str, object]:
     """Return the defaults that depend on the kind of token."""
-    han = corpus.report.han_share > 0.5 and corpus.text.tokens != "word"
+    han = _is_han_characters(corpus)
     if not (han or corpus.text.marks_words) or len(corpus.vocabulary) > 20_000:
         return {}
-    # Tokens are parts of words: narrow bands serve the rare ones badly, and the words that they
-    # make must be remembered.
-    slots = min(len(corpus.train) // 80, MOST_NGRAMS, len(corpus.vocabulary) ** 2)
-    return {"bands": (1000, 2500, 5000), "band_divisors": (1,), "ngrams": slots * (slots > 5000)}
+    # Tokens are parts of words, and narrow bands serve the rare ones badly. But past the commonest
+    # Han characters come mostly foreign words, whose bytes do more good in the table of counts.
+    return {"bands": (1000, 2500, 5000), "band_divisors": (1, 2, 8) if han else (1,)}
 
 
 def _recurrent_weights(network: NetworkSettings) -> int:

@@ -14,7 +14,9 @@ from lmtool.runtime.text.settings import ReadingSettings, TextSettings
 
 from .corpus.build import build_corpus
 from .corpus.settings import CorpusSettings
-from .evaluation import carried_perplexity, sentence_perplexity, start_state
+from .counts.mixing import Sample, thinned
+from .counts.stored import Trial, count_run, default_size, run_estimator
+from .evaluation import carried_perplexity, start_state, to_perplexity, token_log_probs
 from .fine_tuning import check_fits, grown_network, grown_settings, has_fixed_vocabulary
 from .hardware import Hardware, open_hardware
 from .loop import Status, Trainer
@@ -30,12 +32,15 @@ StageProgress = Callable[[str, float], None]
 
 @dataclass(frozen=True)
 class TrainingResult:
-    """The run folder, and the perplexities of its best weights."""
+    """The run folder, and the perplexities of its best weights and of its table of counts."""
 
     run: Path
     valid_perplexity: float
     test_perplexity: float  # each sentence by itself, as `lmtool eval` scores
     test_perplexity_stream: float  # with the state carried
+    # Each sentence by itself, if the model has a table: that alone, and mixed with the network.
+    test_perplexity_table: float | None = None
+    test_perplexity_both: float | None = None
 
 
 def _ignore(*news: object) -> None:
@@ -90,6 +95,9 @@ def train(
         else:
             parent = None if from_run is None else RunFolder.find(Path(from_run))
             path = _begin(_path(run), sources, choices, parent, hardware, held, note, progress)
+        if path:
+            # First, so that a training that is cut short has its table too.
+            count_run(RunFolder(path), progress)
         folder = RunFolder.find(hardware.gather(path)[0])
         # Optimiser averages of unused rows decay into denormals, which slow some processors.
         # numpy 1 warns if it first looks at its own float types while they are flushed.
@@ -106,7 +114,7 @@ def train(
                 "The GPU is out of memory. Start a new run with a lower --set batch_size."
             ) from error
         hardware.gather(None)  # Wait for the leader's files.
-        return _finish(folder, trainer)
+        return _finish(folder, trainer, note)
 
 
 def _path(location: Location | None) -> Path | None:
@@ -212,14 +220,37 @@ def _check_unchanged(folder: RunFolder, sources: list[Path], choices: Choices) -
         )
 
 
-def _finish(folder: RunFolder, trainer: Trainer) -> TrainingResult:
-    network, corpus = trainer.network, folder.corpus
+def _finish(folder: RunFolder, trainer: Trainer, note: Note) -> TrainingResult:
+    network, corpus, progress = trainer.network, folder.corpus, trainer.progress
     folder.load(BEST, network)
     start = start_state(network, folder.description.recipe, corpus.valid)
-    assert trainer.progress.best is not None
-    return TrainingResult(
+    assert progress.best is not None
+    test = Sample(corpus.test, token_log_probs(network, corpus.test, start))
+    result = TrainingResult(
         folder.path,
-        trainer.progress.best,
-        sentence_perplexity(network, corpus.test, start),
+        progress.best,
+        to_perplexity(-test.log_probs.sum(dtype=np.float64).item(), len(test.ids)),
         carried_perplexity(network, corpus.test, start),
     )
+    if (estimator := run_estimator(folder)) is None:
+        return result
+    # The table that a default export has, where a weight takes about a byte.
+    table, valid = estimator.table(default_size(network.size) - network.size), thinned(corpus.valid)
+    trial = Trial(table, Sample(valid, token_log_probs(network, valid, start)))
+    alone, counted, both = trial.perplexities(test)
+    tokens = len(corpus.train)
+    note(
+        f"Network: read {progress.epochs_done * tokens:,.0f} tokens, {progress.epochs_done:.2g} "
+        f"times the text; test perplexity {alone:.2f}."
+    )
+    note(
+        f"Table: read all {tokens:,} tokens, and keeps {len(table.words):,} n-grams; "
+        f"test perplexity {counted:.2f}."
+    )
+    if not trial.is_kept(folder):
+        note(
+            f"Both: {both:.2f}. The table hardly helps on validation text, so export leaves it out."
+        )
+        return result
+    note(f"Both: test perplexity {both:.2f}.")
+    return replace(result, test_perplexity_table=counted, test_perplexity_both=both)

@@ -34,7 +34,6 @@ RATIOS[::LEVELS] = 0
 MOST_DEPTH = 7
 # A state holds a context's number as float32, and there are no more contexts than entries.
 MOST_ENTRIES = (1 << 24) - 1
-SECTION = "counts"
 # Beyond so many look-ups, a binary search in numpy overtakes Python's own.
 _FEW = 300
 # Up to so many rows, `step` for each is faster than numpy for all.
@@ -276,7 +275,7 @@ def read_tables(file: ModelFile) -> list[Table]:
     """Return a file's tables. The first is mixed into the network, and each other into that mix."""
     tables = []
     try:
-        for place in file.json(SECTION) if SECTION in file else []:
+        for place in file.table_places():
             codes = np.frombuffer(file.data, np.uint8, *place["codes"][::-1])
             dtype = np.dtype({2: np.uint16, 4: np.int32}[place["word_bytes"]])
             offset, length = place["words"]

@@ -3,9 +3,11 @@
 import re
 from contextlib import suppress
 
+from ..counts.table import read_tables
 from ..errors import DeviceError, InputError
 from ..files.model_file import Header, ModelFile
 from .interface import Engine
+from .mixture import Mixture
 
 # From this size a GPU wins even one token at a time, with a margin for a faster CPU than the one
 # in docs/cuda.md.
@@ -14,6 +16,13 @@ AUTO_CUDA_WEIGHTS = 4_000_000
 
 def open_engine(file: ModelFile, device: str) -> Engine:
     """Return the engine for `device`: "auto", "cpu", "cuda" or "cuda:N"."""
+    tables, engine = read_tables(file), _open_network(file, device)
+    for table in tables:
+        engine = Mixture(engine, table)
+    return engine
+
+
+def _open_network(file: ModelFile, device: str) -> Engine:
     if not isinstance(device, str) or not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", device):
         raise InputError(f"device must be auto, cpu, cuda or cuda:N, not {device!r}.")
     if device.startswith("cuda"):

@@ -37,6 +37,7 @@ TRAILER_LENGTH = len(TRAILER_FIELDS % (0, 0, 0)) + DIGEST_LENGTH
 MOST_BYTES_WITHOUT_OPENSSL = 6 << 20
 # The name by which the part graphs refer to the model file's own bytes.
 OWN_BYTES = "model.onnx"
+COUNTS = "counts"  # the section that describes the tables of counts
 
 
 @dataclass(frozen=True)
@@ -109,27 +110,32 @@ class ModelFile:
         return base64.b64decode(self.section(section))
 
     def start_state(self) -> NDArray[np.float32]:
-        """Return the state [1, S] to which the start token is fed."""
+        """Return the network's state [1, S] to which the start token is fed."""
         with self.interpreting():
-            state = np.array([self.json("start_state")], np.float32)
+            values = self.json("start_state")
+            contexts = sum(len(table["weights"]) - 1 for table in self.table_places())
+            state = np.array([values[: len(values) - contexts]], np.float32)
             if state.ndim != 2 or state.size < self.header.features[1]:
                 raise ValueError("the start state does not fit the network")
         return state
 
+    def table_places(self) -> Any:
+        """Return where each table of counts lies, and its weights."""
+        return self.json(COUNTS) if COUNTS in self else []
+
     def describe(self) -> dict[str, object]:
         """Return the facts that `lmtool info` shows."""
         header, text = self.header, self.json("text")
-        tables = self.json("counts") if "counts" in self else []
         shown = "precision", "parameters", "embedding", "hidden", "layers", "cell", "ngrams"
         return {
             "format_version": self.format_version,
             "bytes": len(self.data),
             "vocabulary_size": len(self.json("vocabulary")["tokens"]),
             **{name: getattr(header, name) for name in shown},
-            "counted_ngrams": [table["words"][1] // table["word_bytes"] for table in tables],
+            "counted_ngrams": [t["words"][1] // t["word_bytes"] for t in self.table_places()],
             "character_aware": header.alphabet is not None,
             "bands": header.bands,
-            "state_size": self.start_state().size,
+            "state_size": len(self.json("start_state")),
             **{key: text[key] for key in text if key not in ("user_words", "subword_model")},
         }
 

@@ -1,12 +1,20 @@
 import json
 import os
 import shutil
+from pathlib import Path
 
+import numpy as np
+import onnx
 import pytest
 
-from lmtool import LanguageModel, LmtoolError
+from lmtool import LanguageModel, LmtoolError, evaluate
 from lmtool.export import export
 from lmtool.export.graph import precision
+from lmtool.export.sizing import SLACK_BYTES
+from lmtool.runtime.files.model_file import OPENING
+from lmtool.train import train
+
+OLD = OPENING + b"an earlier export"
 
 
 def test_int8_is_the_default_and_costs_little(workshop, tmp_path):
@@ -30,11 +38,11 @@ def test_the_newest_run_is_exported_and_named(workshop, tmp_path, monkeypatch):
 
 def test_a_graph_that_fails_its_check_leaves_the_old_file(workshop, tmp_path, monkeypatch):
     path = tmp_path / "model.onnx"
-    path.write_bytes(b"old")
+    path.write_bytes(OLD)
     monkeypatch.setattr(precision, "WEIGHT_LIMIT", 400)  # These wrap around in eight bits.
     with pytest.raises(LmtoolError, match="differs from PyTorch"):
         export(path, run=workshop.run())
-    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [OLD]
 
 
 def test_an_interrupted_write_leaves_the_old_file(workshop, tmp_path, monkeypatch):
@@ -42,23 +50,23 @@ def test_an_interrupted_write_leaves_the_old_file(workshop, tmp_path, monkeypatc
         raise KeyboardInterrupt
 
     run, path = workshop.run(), tmp_path / "model.onnx"
-    path.write_bytes(b"old")
+    path.write_bytes(OLD)
     monkeypatch.setattr(os, "fsync", interrupt)
     with pytest.raises(KeyboardInterrupt):
         export(path, run=run)
-    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [OLD]
 
 
 def test_a_full_disk_leaves_the_old_file(workshop, tmp_path, full_disk):
     run, path = workshop.run(), tmp_path / "model.onnx"
-    path.write_bytes(b"old")
+    path.write_bytes(OLD)
     with full_disk(1000), pytest.raises(OSError, match=r"model\.onnx"):
         export(path, run=run)
-    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [OLD]
 
 
 def test_a_corpus_or_a_folder_is_not_taken_for_the_destination(workshop):
-    with pytest.raises(LmtoolError, match=r"not an \.onnx file"):
+    with pytest.raises(LmtoolError, match="not a model that lmtool wrote"):
         export(workshop.corpus(), run=workshop.run())
     with pytest.raises(LmtoolError, match="is a folder"):
         export(workshop.run())
@@ -68,7 +76,7 @@ def test_assets_hold_what_the_metadata_does(workshop, tmp_path):
     lm = LanguageModel(export(tmp_path / "m.onnx", run=workshop.run(), assets=tmp_path).path)
     assets = {path.stem: json.loads(path.read_bytes()) for path in tmp_path.glob("*.json")}
     assert assets["vocabulary"]["tokens"] == lm.vocabulary.tokens
-    assert assets["start_state"] == lm.file.start_state()[0].tolist()
+    assert assets["start_state"] == lm.file.json("start_state")
     known = [vector for vector in assets["test_vectors"] if 1 not in vector["ids"]]
     assert len(known) > 3
     for vector in known:
@@ -80,3 +88,71 @@ def test_a_section_that_the_runtime_would_refuse_is_not_written(workshop, tmp_pa
     with pytest.raises(LmtoolError, match="section would be over"):
         export(tmp_path / "model.onnx", run=workshop.run())
     assert not list(tmp_path.iterdir())
+
+
+def test_only_lmtools_own_models_are_replaced(workshop, tmp_path):
+    foreign = onnx.helper.make_model(onnx.helper.make_graph([], "encoder", [], []))
+    onnx.save(foreign, path := tmp_path / "encoder.onnx")
+    with pytest.raises(LmtoolError, match="not a model that lmtool wrote"):
+        export(path, run=workshop.run())
+    assert onnx.load(path) == foreign
+    shutil.copy(workshop.file("asr"), path)
+    assert LanguageModel(export(path, run=workshop.run()).path).tokenize("a.") == ["a", "."]
+
+
+def test_an_unfinished_run_is_called_so(tmp_path):
+    notes = []
+    export(tmp_path / "m.onnx", run=Path(__file__).parents[1] / "formats/v1/run", note=notes.append)
+    assert any("unfinished" in note for note in notes)
+
+
+def test_a_size_is_kept_to_by_pruning_and_a_larger_one_does_better(workshop, tmp_path):
+    run = workshop.run("char")
+    whole = export(tmp_path / "whole.onnx", run=run)
+    assert whole.size_limit == 16
+    size = (whole.bytes - whole.counted_ngrams + SLACK_BYTES) / 1e6
+    pruned = export(tmp_path / "pruned.onnx", run=run, size=size, precision="int8")
+    assert size * 1e6 - 2 * SLACK_BYTES < pruned.bytes <= size * 1e6
+    assert 0 < pruned.counted_ngrams < whole.counted_ngrams
+    assert whole.perplexity_with_counts < pruned.perplexity_with_counts < pruned.perplexity_after
+    found = evaluate(LanguageModel(pruned.path), workshop.corpus()).perplexity
+    assert found == pytest.approx(pruned.perplexity_with_counts, rel=0.1)
+
+
+def test_a_size_below_int8_takes_int4_and_one_below_that_is_refused(workshop, tmp_path):
+    run, path = workshop.run(), tmp_path / "model.onnx"
+    narrow, wide = (
+        workshop.file("english", p, counts=False).stat().st_size for p in ("int4", "int8")
+    )
+    size = (narrow + wide) / 2e6
+    assert export(path, run=run, size=size).precision == "int4"
+    assert path.stat().st_size <= size * 1e6
+    with pytest.raises(LmtoolError, match="Use --precision int4"):
+        export(path, run=run, size=size, precision="int8")
+    for size in 0.001, 0, float("nan"):
+        with pytest.raises(LmtoolError, match="--size"):
+            export(path, run=run, size=size)
+
+
+@pytest.mark.parametrize("counts", ["auto", "yes", "no"])
+def test_a_table_that_does_not_help_is_kept_only_on_request(workshop, tmp_path, counts):
+    # Each word is drawn by itself, so no n-gram tells anything.
+    words = np.random.default_rng(0).choice([f"{a}{b}" for a in "bdgk" for b in "aeiou"], (400, 6))
+    (tmp_path / "noise.txt").write_text("".join(" ".join(line) + "\n" for line in words))
+    notes, settings = [], workshop.settings(counts=counts, bands=[16])
+    done = train(tmp_path / "noise.txt", run=tmp_path / "run", settings=settings, note=notes.append)
+    assert (done.test_perplexity_both is not None) == (counts == "yes")
+    assert any(note.startswith("Table: read all") for note in notes) == (counts != "no")
+    assert bool(export(tmp_path / "m.onnx", run=done.run).counted_ngrams) == (counts == "yes")
+
+
+def test_damaged_counts_are_named_and_resuming_counts_again(workshop, tmp_path):
+    run = shutil.copytree(workshop.run(), tmp_path / "run")
+    whole = (run / "counts.npz").read_bytes()
+    for damaged in whole[:-100], whole[:300] + b"12345678" + whole[308:], b"":
+        (run / "counts.npz").write_bytes(damaged)
+        with pytest.raises(LmtoolError, match=r"counts\.npz is damaged"):
+            export(tmp_path / "m.onnx", run=run)
+    (run / "counts.npz").unlink()
+    train(run=run, resume=True)
+    assert export(tmp_path / "m.onnx", run=run).counted_ngrams

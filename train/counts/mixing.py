@@ -6,12 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lmtool.runtime.counts.table import Chances, Table
+from lmtool.runtime.vocabulary.ids import END
 
 ROUNDS = 40
+# More tokens than these would not change the weights.
+MOST_TOKENS = 40_000
 # The other model always keeps some probability, since only it knows every word.
 MOST_WEIGHT = 0.98
 # Each weight is drawn towards a half, as if by so many tokens. That matters only in a tiny text.
 PRIOR_TOKENS = 5.0
+# What a domain's table may add to the cost, in nats, of text from outside the domain.
+MOST_GENERAL_COST = 0.04
 
 
 class Sample(NamedTuple):
@@ -19,6 +24,12 @@ class Sample(NamedTuple):
 
     ids: NDArray[np.integer]  # [N]
     log_probs: NDArray[np.floating]  # [N]
+
+
+def thinned(ids: NDArray[np.integer]) -> NDArray[np.integer]:
+    """Return about `MOST_TOKENS` tokens at most, as sentences from all over `ids`."""
+    ends = ids == END
+    return ids[(ends.cumsum() - ends) % -(-len(ids) // MOST_TOKENS) == 0]
 
 
 def mixed_log_probs(table: Table, sample: Sample) -> Chances:
@@ -54,3 +65,19 @@ class Fitting:
             spent, handed = shares @ spent + PRIOR_TOKENS / 2, shares @ handed + PRIOR_TOKENS / 2
             weights = free * np.minimum(spent / (spent + handed), MOST_WEIGHT)
         return weights.round(4)
+
+
+def guarded_weights(table: Table, domain: Sample, general: Sample) -> Chances:
+    """Return the weights that suit `domain` best, of those that cost `general` text little.
+
+    Fitted on the domain alone, a table would take nearly all the probability. So the general text
+    is fitted too, and counts for more until its cost is within bounds.
+    """
+    both = Sample(*map(np.concatenate, zip(domain, general, strict=True)))
+    fitting, is_general = Fitting(table, both), np.arange(len(both.ids)) >= len(domain.ids)
+    most_cost = -general.log_probs.sum() * (1 + MOST_GENERAL_COST)
+    for importance in np.geomspace(0.03, 30, 25) * len(domain.ids) / len(general.ids):
+        weights = fitting.weights(unigrams=True, importance=np.where(is_general, importance, 1))
+        if -mixed_log_probs(table.weighted(weights), general).sum() <= most_cost:
+            break
+    return weights

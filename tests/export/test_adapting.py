@@ -1,0 +1,189 @@
+import gzip
+import math
+import random
+import subprocess
+import sys
+
+import numpy as np
+import onnxruntime
+import pytest
+
+from lmtool import LanguageModel, LmtoolError
+from lmtool.export import adapt
+from lmtool.runtime.counts.table import table_log_probs
+
+GENERAL = ["The jury said it was fair.", "My friend went to London today.", "A dog saw the river."]
+# log10 probabilities that sum to 1 after each context, with interpolated backoff weights.
+ARPA = """Written by a toolkit.
+
+\\data\\
+ngram 1=6
+ngram 2=3
+ngram 3=1
+
+\\1-grams:
+-99\t<s>\t-0.30103
+-0.69897\t</s>
+-0.69897\tthe\t-0.60206
+-0.69897\tZanzibar\t0
+-0.69897\tcat
+-0.69897\tme@example.org
+
+\\2-grams:
+-0.22185\t<s> the\t-0.30103
+-0.25964\tthe Zanzibar
+-0.52288\tthe cat
+
+\\3-grams:
+-0.11070\t<s> the Zanzibar
+
+\\end\\
+"""
+
+
+def orders(count, seed=0):
+    choose = random.Random(seed).choice
+    drinks = ["frappuccino", "macchiato", "oolong tea", "flat white"]
+    return [
+        f"{choose(['Please bring', 'I would like', 'Siobhan ordered'])} "
+        f"{choose(['a', 'one', 'another'])} {choose(drinks)}{choose(['', ' today', ' to go'])}."
+        for _ in range(count)
+    ]
+
+
+@pytest.fixture
+def adapted(workshop, tmp_path):
+    def make(lines, kind="english", name="domain.txt", **options):
+        (tmp_path / name).write_text(lines if isinstance(lines, str) else "\n".join(lines), "utf-8")
+        adapt(workshop.file(kind), tmp_path / name, tmp_path / "new.onnx", **options)
+        return LanguageModel(tmp_path / "new.onnx", device="cpu")
+
+    return make
+
+
+@pytest.mark.parametrize("kind", ["english", "asr", "subword", "char", "char-aware"])
+def test_the_domain_gains_much_and_other_text_loses_little(workshop, adapted, kind):
+    before, after = workshop.model(kind), adapted(orders(300), kind)
+    unseen = orders(50, seed=1)
+    assert after.score_batch(unseen).sum() > 0.5 * before.score_batch(unseen).sum()
+    assert after.score_batch(GENERAL).sum() > 1.15 * before.score_batch(GENERAL).sum()
+
+
+def test_new_words_are_scored_completed_and_generated_as_they_were_written(adapted):
+    lm = adapted(orders(300))
+    assert not any(token.oov for token in lm.token_scores("Siobhan ordered a macchiato."))
+    assert lm.complete("I would like a fra", k=1)[0].text == "frappuccino"
+    assert lm.predict(lm.start("Please bring one oolong"), 1)[0].text == "tea"
+    assert "".join(lm.generate("Please bring one flat", temperature=0)).startswith(" white")
+
+
+def test_a_short_list_of_names_is_learned(adapted):
+    lm = adapted(["Ask Siobhan Okonkwo.", "Call Zoltan McAllister."])
+    assert lm.complete("Call Zoltan ", k=1)[0].text == "McAllister"
+
+
+def test_a_chinese_model_converts_pinyin_to_its_new_characters(adapted):
+    from lmtool.runtime.ime import PinyinInput
+
+    lm = adapted([f"{who}喜欢饕餮。" for who in ("我", "他", "老师")] * 30, "chinese")
+    assert PinyinInput(lm).convert("taxihuantaotie", 1)[0].text == "他喜欢饕餮"
+
+
+def test_private_text_and_lone_runs_stay_out(adapted):
+    secret = ["My card is 4111111111111111 and I am anna@example.org today."] * 3
+    lm = adapted([*orders(100), *secret, "Quince jam cures gout."])
+    assert b"4111" not in lm.file.section("vocabulary")
+    assert b"example" not in lm.file.section("vocabulary")
+    table, ids = (
+        lm.scorer.tables[-1],
+        np.array(lm.vocabulary.encode(lm.tokenize("quince jam cures"))),
+    )
+    ratios = table.ratios(table.contexts_in(ids), ids)[-1]
+    assert ratios[1] > 0 and not ratios[2:].any()
+
+
+def test_an_adapted_file_can_be_adapted_again_and_its_graph_follows(workshop, tmp_path):
+    source = workshop.file("english", "fp32")
+    for name, lines in ("a", orders(100)), ("b", ["The zebra ate the quince."] * 2):
+        (tmp_path / f"{name}.txt").write_text("\n".join(lines))
+        source = adapt(source, tmp_path / f"{name}.txt", tmp_path / f"{name}.onnx").path
+    lm, session = LanguageModel(source), onnxruntime.InferenceSession(source)
+    values, state, token = np.array([lm.file.json("start_state")], np.float32), lm.start(), 3
+    for word in lm.tokenize("The zebra ordered a macchiato today."):
+        log_probs, values = session.run(None, {"token": [token], "state": values})
+        np.testing.assert_allclose(log_probs[0, 3:], lm.log_probs(state)[3:], atol=1e-3)
+        state = lm.step(state, token := lm.vocabulary[word])[1]
+
+
+def test_a_given_weight_is_a_plain_linear_mix(lm, adapted):
+    after = adapted(orders(100), weight=0.25)
+    # The domain never has this word, so only the model's own share is left for it.
+    found, expected = (model.token_scores("the jury")[1].log_prob for model in (after, lm))
+    assert found == pytest.approx(expected + math.log(0.75), abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["domain.arpa", "domain.lm"])
+def test_an_arpa_file_keeps_its_probabilities(adapted, name):
+    lm = adapted(ARPA.replace("-0.69897\tme@example.org", "-0.69897\tdog"), name=name)
+    ids = np.array([*lm.vocabulary.encode(["the", "zanzibar", "the", "cat", "dog"]), 3])
+    found = np.exp(table_log_probs(lm.scorer.tables[-1:], ids))
+    np.testing.assert_allclose(found, [0.6, 0.775, 0.2, 0.3, 0.2, 0.2], rtol=0.2)
+    assert lm.complete("the z", k=1)[0].text == "Zanzibar"
+
+
+def test_an_arpa_file_may_be_compressed_and_loses_its_private_words(workshop, tmp_path):
+    (tmp_path / "a.gz").write_bytes(gzip.compress(ARPA.replace("\n", "\r\n").encode("utf-8-sig")))
+    done = adapt(workshop.file(), tmp_path / "a.gz", tmp_path / "new.onnx")
+    assert done.new_words == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (ARPA[: ARPA.index("-0.52288")], "it has 2 of its 3 2-grams"),
+        (ARPA.replace("\\end\\", ""), "it ends before"),
+        (ARPA.replace("ngram 2=3", "ngram 2=2"), "line 19 should be"),
+        (ARPA.replace("-0.52288", "nan"), "line 19 is not a log-probability"),
+        (ARPA.replace("the cat", "the"), "line 19 is not a log-probability"),
+        (ARPA.replace("ngram 2=3", "ngram 2=3000000"), "at most 2,000,000"),
+        ("the cat sat\n", "it has no"),
+    ],
+)
+def test_a_damaged_arpa_file_is_refused_by_name(adapted, tmp_path, text, cause):
+    with pytest.raises(LmtoolError, match=rf"domain\.arpa.*{cause}"):
+        adapted(text, name="domain.arpa")
+    assert not (tmp_path / "new.onnx").exists()
+
+
+def test_an_arpa_file_of_words_is_refused_for_a_model_of_letters(adapted):
+    with pytest.raises(LmtoolError, match="cuts text differently"):
+        adapted(ARPA, "char")
+
+
+def test_bad_input_loses_nothing(adapted, tmp_path):
+    with pytest.raises(LmtoolError, match="no text"):
+        adapted(" \n")
+    with pytest.raises(LmtoolError, match="--weight"):
+        adapted(orders(5), weight=1)
+    (tmp_path / "new.onnx").write_text("someone else's")
+    with pytest.raises(LmtoolError, match="not a model that lmtool wrote"):
+        adapted(orders(5))
+    assert (tmp_path / "new.onnx").read_text() == "someone else's"
+
+
+def test_the_command_needs_no_pytorch(workshop, tmp_path):
+    (tmp_path / "orders.txt").write_text("\n".join(orders(100)))
+    barred = "import sys; sys.modules.update(torch=None, pydantic=None); import lmtool.cli.__main__"
+    command = [
+        sys.executable,
+        "-c",
+        barred,
+        "adapt",
+        workshop.file(),
+        "orders.txt",
+        "--out",
+        "o.onnx",
+    ]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert "Perplexity of held-out lines" in done.stdout, done.stderr
+    assert "macchiato" in LanguageModel(tmp_path / "o.onnx").vocabulary

@@ -1,0 +1,141 @@
+"""A model with tables of counts has one normalised distribution, whichever call asks for it."""
+
+import hashlib
+import json
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lmtool import LanguageModel
+from lmtool.runtime.counts.table import table_log_probs
+from lmtool.runtime.errors import ModelError
+from lmtool.runtime.files.model_file import ModelFile
+
+END = 3
+DOMAIN = [
+    f"{who} {deed} the {thing}."
+    for who in ("Siobhan", "The cat", "My friend", "Zoltan")
+    for deed in ("ordered", "saw", "refunded", "read")
+    for thing in ("frappuccino", "book", "river", "voucher", "mat")
+]
+# A choice picks one of the likeliest tokens, so that long contexts are met, or else any token.
+choices = st.lists(st.integers(0, 5) | st.integers(6, 10_000), min_size=1, max_size=14)
+
+
+@pytest.fixture(scope="module", params=["english", "char", "char-aware", "chinese", "adapted"])
+def counted(request, workshop):
+    if request.param != "adapted":
+        return workshop.model(request.param)
+    path = workshop.folder / "adapted.onnx"
+    if not path.exists():
+        from lmtool.export import adapt
+
+        text = request.getfixturevalue("tmp_path_factory").mktemp("domain") / "domain.txt"
+        text.write_text("\n".join(DOMAIN))
+        adapt(workshop.file(), text, path)
+    return LanguageModel(path, device="cpu")
+
+
+def follow(lm, picks):
+    """Return the ids that `picks` choose, the state before each, and its whole distribution."""
+    ids, states, rows = [], [lm.start()], []
+    for pick in picks:
+        rows.append(lm.log_probs(states[-1]))
+        ranked = np.argsort(-rows[-1][END:]) + END
+        ids.append(ranked.item(pick % len(ranked)))
+        states.append(lm.step(states[-1], ids[-1])[1])
+    return ids, states[:-1], np.array(rows)
+
+
+def test_the_test_models_have_tables(counted):
+    assert all(len(table.words) > 50 for table in counted.scorer.tables)
+    assert len(counted.scorer.tables) == 1 + ("siobhan" in counted.vocabulary)
+
+
+@given(choices)
+def test_every_distribution_sums_to_one(counted, picks):
+    _, states, rows = follow(counted, picks)
+    np.testing.assert_allclose(np.exp(rows).sum(1), 1, atol=1e-4)
+    np.testing.assert_allclose(counted.log_probs_batch(states), rows, atol=1e-4)
+
+
+@given(choices, st.sampled_from([1, 3, 12, 40, 1000]))
+def test_the_top_is_that_of_the_whole_distribution(counted, picks, count):
+    _, states, rows = follow(counted, picks)
+    count = min(count, rows.shape[1] - END)
+    log_probs, ids = counted.streams(states).top(count)
+    np.testing.assert_allclose(log_probs, -np.sort(-rows[:, END:])[:, :count], atol=1e-4)
+    np.testing.assert_allclose(np.take_along_axis(rows, ids, 1), log_probs, atol=1e-4)
+    assert all(len(set(row)) == count for row in ids.tolist())
+
+
+@given(choices, st.sampled_from([1, 5, 300]))
+def test_candidates_score_as_in_the_whole_distribution(counted, picks, count):
+    _, states, rows = follow(counted, picks)
+    columns = np.random.default_rng(count).integers(END, rows.shape[1], count)
+    found = counted.scorer.log_probs(states, columns)
+    np.testing.assert_allclose(found, rows[:, columns], atol=1e-4)
+    own = np.random.default_rng(0).integers(END, rows.shape[1], (len(states), count))
+    expected = np.take_along_axis(rows, own, 1)
+    np.testing.assert_allclose(counted.log_probs_batch(states, own), expected, atol=1e-4)
+
+
+@given(choices, st.sampled_from([1, 30]))
+def test_streamed_batched_and_single_scores_agree(counted, picks, copies):
+    ids, states, rows = follow(counted, picks)
+    expected, scorer = rows[np.arange(len(ids)), ids], counted.scorer
+    single = [counted.step(pickle.loads(pickle.dumps(s)), i)[0] for s, i in zip(states, ids)]  # noqa: B905
+    np.testing.assert_allclose(single, expected, atol=1e-4)
+    np.testing.assert_allclose(scorer.walk(counted.start(), ids)[0], expected, atol=1e-4)
+    after = scorer.read(counted.start(), ids[:-1])
+    np.testing.assert_allclose(counted.step(after, ids[-1])[0], expected[-1], atol=1e-4)
+    prefixes = [ids[:end] for end in range(1, len(ids) + 1)]
+    totals = scorer.totals([counted.start()] * len(ids), prefixes)
+    np.testing.assert_allclose(totals, expected.cumsum(), atol=1e-3)
+    streams = counted.streams(copies)
+    streamed = [streams.step(np.full(copies, token))[-1] for token in ids]
+    np.testing.assert_allclose(streamed, expected, atol=1e-4)
+
+
+def test_predict_follows_the_mix(workshop):
+    lm = workshop.model("asr")
+    state = lm.start("the jury said")
+    rows = lm.log_probs(state)
+    found = lm.predict(state, 3)
+    assert [c.log_prob for c in found] == pytest.approx(np.sort(rows[END + 1 :])[:-4:-1], abs=1e-4)
+
+
+def test_the_table_alone_is_a_distribution_over_every_token(counted):
+    size, tables = len(counted.vocabulary), counted.scorer.tables
+    before = [*counted.vocabulary.encode(counted.tokenize("the cat 我们"))][:2]
+    ids = np.array([[*before, token, END] for token in range(size)])
+    log_probs = table_log_probs(tables, ids.ravel()).reshape(ids.shape)[:, -2]
+    assert np.exp(log_probs).sum() == pytest.approx(1, abs=1e-4)
+    assert log_probs[: tables[0].size].min() > -40 or len(tables) > 1
+
+
+@pytest.mark.parametrize(
+    "damage", ["a first flag", "a context flag", "a token", "a weight", "a length"]
+)
+def test_a_damaged_table_is_refused_by_name_even_under_a_good_checksum(workshop, tmp_path, damage):
+    file = ModelFile.open(workshop.file())
+    data, (place,) = bytearray(file.data), file.table_places()
+    codes, words = place["codes"][0], place["words"][0]
+    first, length = file.header.sections["counts"]
+    if damage == "a first flag":
+        data[codes + place["codes"][1] - 1] ^= 128
+    elif damage == "a context flag":
+        data[codes + END] ^= 64
+    elif damage == "a token":
+        data[words : words + 2] = b"\xff\xff"
+    else:
+        place |= {"weights": [[2]]} if damage == "a weight" else {"words": [words, 1 << 30]}
+        place["weights"] = place["weights"] if damage == "a weight" else [[0, 0], [0, 1]]
+        data[first : first + length] = json.dumps([place]).ljust(length).encode()
+    data[-64:] = hashlib.sha256(data[:-64]).hexdigest().encode()
+    (tmp_path / "broken.onnx").write_bytes(data)
+    with pytest.raises(ModelError, match=r"broken\.onnx has a damaged table of counts"):
+        LanguageModel(tmp_path / "broken.onnx")
