@@ -177,7 +177,7 @@ def _describe(report: "Report", hotwords: bool) -> str:
     options = [
         f"--{name.replace('_', '-')} {value}"
         for name, value in asdict(report.weights).items()
-        if hotwords or name != "hotword_bonus"
+        if (hotwords if name == "hotword_bonus" else value or name == "lm_weight")
     ]
     return "\n".join([*lines, f"Weights: {' '.join(options)}"])
 

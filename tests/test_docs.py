@@ -94,6 +94,7 @@ def folder(workshop, tmp_path, monkeypatch):
     files |= dict.fromkeys(["dev.jsonl", "test.jsonl", "tuning.jsonl"], lists * 5)
     files |= dict.fromkeys(["words.txt", "hotwords.txt"], "Zygmunt\nSiobhan\n")
     files |= {"labels.json": json.dumps(LABELS), "references.txt": "first the cat\n"}
+    files |= dict.fromkeys(["lat.1.txt", "lat.2.txt"], "first\n0 1 the\n1 2 cat\n1 2 mat\n2\n")
     for name, content in files.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(content, "utf-8")

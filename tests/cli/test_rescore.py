@@ -1,4 +1,7 @@
 import json
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -163,3 +166,15 @@ def test_mistaken_options_are_refused(lm, nbest, tmp_path):
     ]:
         with pytest.raises(InputError, match=message):
             rescore(lm, nbest, **{"lm_weight": 1} | options)
+
+
+def test_the_benchmark_reports_what_the_command_does(lm, tmp_path):
+    wrong = {"ref": "the cat sat", "hyps": ["the cat met", "the cat sat", "cat"]}
+    right = {"ref": "a dog went", "hyps": ["a dog went", "a went dog"]}
+    path = save(tmp_path / "a.jsonl", [wrong, right] * 10)
+    command = [sys.executable, "-m", "benchmarks.rescoring", lm.path, path, path]
+    printed = subprocess.check_output(command, cwd=Path(__file__).parents[2], encoding="utf-8")
+    report = rescore(lm, path, tune=path)
+    assert (report.first_pass, report.rescored) == (pytest.approx(100 / 6), 0)
+    assert "| First pass |  | 16.67 | 16.67 |" in printed
+    assert "| Every feature | lmtool | 0.00 | 0.00 |" in printed

@@ -257,7 +257,7 @@ def test_lists_without_scores_keep_their_order(tmp_path, hyps):
     assert found == [("1", (None, [("b", 0), ("a", -2), ("c", -8 / 3)]))]
 
 
-@pytest.mark.parametrize("sizes", permutations([1, 2, 3]))
+@pytest.mark.parametrize("sizes", list(permutations([1, 2, 3])))
 @pytest.mark.parametrize("signs", ["texts", "scores"])
 def test_nemo_lists_of_unequal_sizes_are_never_misaligned(tmp_path, sizes, signs):
     def lists(sizes):
