@@ -25,7 +25,7 @@ class StoredBands:
         self.edges = bands.edges
         tables = [first, *list(bands.tables)[1:]]
         self.widths = [table.shape[1] for table in tables]
-        self.tables = [arithmetic.matrix(array(table)) for table in tables]
+        self.tables = [arithmetic.band(array(table)) for table in tables]
         self.projections: list[Matrix | None] = [
             None if projection is None else arithmetic.matrix(array(projection), small=True)
             for projection in map(bands.projection, range(len(tables)))

@@ -15,6 +15,10 @@ Weights = NDArray[np.float32]
 # Seven bits: without VNNI, x86 adds pairs of 8-bit products in 16 bits and would saturate.
 WEIGHT_LIMIT = 63
 INT4_BLOCK = 32
+# Sixteen levels that suit normally distributed weights, with one more on the negative side.
+LEVELS = np.array([-100, -78, -61, -48, -36, -26, -17, -8, 0, 9, 19, 29, 40, 53, 68, 88]) / 100
+# The levels at sixteen sizes, and mirrored: [32, 16] seven-bit integers.
+PALETTES = np.rint(np.outer(np.outer([1, -1], np.geomspace(WEIGHT_LIMIT, 16, 16)), LEVELS))
 
 
 class Matrix(Protocol):
@@ -44,7 +48,12 @@ class Arithmetic:
             dtype = np.float16 if self._precision == "fp16" else np.float32
             return FloatMatrix(self._graph, weights, dtype)
         four_bits = self._precision == "int4" and not small
-        return (Int4Matrix if four_bits else Int8Matrix)(self._graph, weights)
+        return (PackedMatrix if four_bits else Int8Matrix)(self._graph, weights)
+
+    def band(self, weights: Weights) -> Matrix:
+        """Store a band's token vectors, whose products are never quantised again."""
+        four_bits = self._precision == "int4"
+        return Int4Matrix(self._graph, weights) if four_bits else self.matrix(weights)
 
     def table(self, weights: Weights) -> Matrix:
         """Store a large table that is only looked up in, where four bits lose almost nothing."""
@@ -86,8 +95,12 @@ class Int8Matrix:
     def __init__(self, graph: Graph, weights: Weights) -> None:
         self._graph, self._size = graph, len(weights)
         scales = np.maximum(np.abs(weights).max(1), 1e-12) / WEIGHT_LIMIT
-        self._stored = graph.constant(np.rint(weights.T / scales), np.int8)
+        self._stored = self._store(weights.T / scales)
         self._scales = graph.floats(scales)
+
+    def _store(self, scaled: Weights) -> str:
+        """Return int8 values [K, N] that are close to `scaled`."""
+        return self._graph.constant(np.rint(scaled), np.int8)
 
     def multiply(self, operand: str) -> str:
         graph = self._graph
@@ -102,8 +115,51 @@ class Int8Matrix:
         return graph.op("Transpose", scaled, perm=[1, 0])
 
 
+class PackedMatrix(Int8Matrix):
+    """Four bits a weight in the file, which ONNX Runtime unpacks to int8 as it loads the graph.
+
+    Each block of 32 weights names one of `PALETTES`, and each weight one of that palette's levels.
+    Integer products are exact, so one row and many give the same result on every processor.
+    """
+
+    def _store(self, scaled: Weights) -> str:
+        graph, op = self._graph, self._graph.op
+        padded = np.pad(scaled, [(0, 0), (0, -self._size % INT4_BLOCK)])
+        palettes, codes = _choose_palettes(padded.reshape(len(scaled), -1, INT4_BLOCK))
+
+        def indices(values: NDArray[np.uint8]) -> str:
+            return graph.cast(graph.constant(values, np.uint8), np.int32)
+
+        # Row 256 p + b of this table holds the two weights that the byte b means in palette p.
+        byte = np.arange(256, dtype=np.uint8)
+        halves = indices(np.stack([byte & 15, byte >> 4], 1))
+        pairs = op("Gather", graph.constant(PALETTES, np.int8), halves, axis=1)
+        pairs = op("Reshape", pairs, graph.ints([-1, 2]))
+        rows = op("Mul", indices(palettes), graph.constant(256, np.int32))
+        rows = op("Add", rows, indices(codes[..., ::2] | codes[..., 1::2] << 4))
+        unpacked = op("Reshape", op("Gather", pairs, rows), graph.ints(padded.shape))
+        if padded.shape == scaled.shape:
+            return unpacked
+        return op("Slice", unpacked, graph.ints([0, 0]), graph.ints(scaled.shape))
+
+
+def _choose_palettes(blocks: Weights) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
+    """Return the palette [K, blocks, 1] of least error, and the codes [K, blocks, 32] in it."""
+    # The nearest level is looked up by the weight, rounded to a quarter.
+    grid = np.arange(-4 * WEIGHT_LIMIT, 4 * WEIGHT_LIMIT + 1) / 4
+    distances = np.square(grid[:, None] - PALETTES[:, None], dtype=np.float32)
+    places = np.rint(4 * (blocks + WEIGHT_LIMIT)).astype(np.intp).clip(0, len(grid) - 1)
+    errors = [error.take(places).sum(2, keepdims=True) for error in distances.min(2)]
+    best = np.argmin(errors, 0).astype(np.uint8)
+    return best, distances.argmin(2).astype(np.uint8)[best, places]
+
+
 class Int4Matrix:
-    """ONNX Runtime's MatMulNBits: codes 0 to 15 around 8, two a byte, and a scale a block."""
+    """ONNX Runtime's MatMulNBits: codes 0 to 15 around 8, two a byte, and a scale a block.
+
+    It stays at four bits in memory. But its kernels add floats in an order that depends on the
+    number of rows, and a difference in the last bit would change how a product is quantised again.
+    """
 
     def __init__(self, graph: Graph, weights: Weights) -> None:
         self._graph = graph

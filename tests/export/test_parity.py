@@ -1,20 +1,17 @@
+"""PyTorch is imported late, so that an emulator can rerun the tests that use `stored` quickly."""
+
 from functools import partial
 
 import numpy as np
 import onnx
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lmtool.export.assembly import assemble
-from lmtool.export.graph import cpu_kernels
 from lmtool.runtime.engines.cpu import CpuEngine
 from lmtool.runtime.engines.onnx_runtime import onnxruntime, session_options
+from lmtool.runtime.files.atomic import write_atomically
 from lmtool.runtime.files.model_file import OWN_BYTES, ModelFile
-from lmtool.train.network.network import Network
-from lmtool.train.network.settings import NetworkSettings
-from lmtool.train.run_folder import RunFolder
 
 ODD = {"embedding": 37, "hidden": 23, "bands": (9, 25), "band_divisors": (1, 2)}
 CHARACTERS = {"input": "characters", "tied": False, "filters": (3, 5, 7), "highways": 2}
@@ -31,29 +28,54 @@ NETWORKS = {
 
 @pytest.fixture(scope="module")
 def corpus(workshop):
+    from lmtool.train.run_folder import RunFolder
+
     return RunFolder(workshop.run()).corpus
 
 
-@pytest.fixture(params=["small vocabulary", "large vocabulary"])
-def either_cut(request, monkeypatch):
+@pytest.fixture(params=["small", "large"])
+def vocabulary(request):
     """A small vocabulary's parts are cut at a later value."""
-    if request.param == "large vocabulary":
-        monkeypatch.setattr(cpu_kernels, "MOST_FOLDED", 0)
+    return request.param
 
 
-def build(corpus, precision, choices):
+@pytest.fixture
+def stored(request, workshop, vocabulary):
+    """Return a function from a precision and a network's name to its file, which is made once."""
+
+    def find(precision, name):
+        path = workshop.folder / f"parity.{name}.{vocabulary}.{precision}.onnx"
+        if not path.exists():
+            corpus = request.getfixturevalue("corpus")
+            write_atomically(path, build(corpus, precision, NETWORKS[name], vocabulary)[1].data)
+        return ModelFile.open(path)
+
+    return find
+
+
+def build(corpus, precision, choices, vocabulary="small"):
     """Return a network with weights large enough to show any mistake, and its file."""
+    import torch
+
+    from lmtool.export.assembly import assemble
+    from lmtool.export.graph import cpu_kernels
+    from lmtool.train.network.network import Network
+    from lmtool.train.network.settings import NetworkSettings
+
     torch.manual_seed(0)
     chosen = NetworkSettings(**ODD | {"init": "normal", "init_scale": 0.2} | choices)
     network = Network(chosen, corpus.vocabulary.tokens)
     network.initialize(corpus.train, corpus.counts)
-    data = assemble(network.eval(), network.zero_state(1), corpus, precision)
+    with pytest.MonkeyPatch.context() as patch:
+        if vocabulary == "large":
+            patch.setattr(cpu_kernels, "MOST_FOLDED", 0)
+        data = assemble(network.eval(), network.zero_state(1), corpus, precision)
     return network, ModelFile(data, "test")
 
 
-@torch.no_grad()
 def errors(network, file, corpus, rows, steps):
     """Return how far the plain graph, and the parts, are from PyTorch in each log-probability."""
+    network.requires_grad_(False)
     ids = np.resize(corpus.train, (rows, steps)).astype(np.int64).T.copy()
     features, _ = network.features(ids, network.zero_state(rows))
     expected = network.softmax.log_probs(features.flatten(0, 1)).view(steps, rows, -1).numpy()
@@ -70,8 +92,8 @@ def errors(network, file, corpus, rows, steps):
 
 
 @pytest.mark.parametrize("name", NETWORKS)
-def test_fp32_matches_pytorch_over_200_steps(corpus, either_cut, name):
-    network, file = build(corpus, "fp32", NETWORKS[name])
+def test_fp32_matches_pytorch_over_200_steps(corpus, vocabulary, name):
+    network, file = build(corpus, "fp32", NETWORKS[name], vocabulary)
     onnx.checker.check_model(file.data, full_check=True)
     for rows in 1, 3, 64:
         assert errors(network, file, corpus, rows, min(200, len(corpus.train) // rows)).max() < 1e-4
@@ -79,8 +101,8 @@ def test_fp32_matches_pytorch_over_200_steps(corpus, either_cut, name):
 
 @pytest.mark.parametrize(("precision", "bound"), [("fp16", 2e-3), ("int8", 0.03), ("int4", 0.2)])
 @pytest.mark.parametrize("name", NETWORKS)
-def test_smaller_precisions_stay_close(corpus, either_cut, name, precision, bound):
-    network, file = build(corpus, precision, NETWORKS[name])
+def test_smaller_precisions_stay_close(corpus, vocabulary, name, precision, bound):
+    network, file = build(corpus, precision, NETWORKS[name], vocabulary)
     assert errors(network, file, corpus, 3, 50).mean() < bound
     domains = {opset.domain for opset in onnx.load_from_string(file.data).opset_import}
     assert domains == ({"", "com.microsoft"} if precision == "int4" else {""})
@@ -106,12 +128,13 @@ def test_smaller_precisions_stay_close(corpus, either_cut, name, precision, boun
 def test_any_mix_of_parts_matches_pytorch(corpus, choices, spelled):
     network, file = build(corpus, "fp32", choices | (CHARACTERS if spelled else {}))
     assert errors(network, file, corpus, 2, 20).max() < 1e-3
-    check_ways_agree(file, corpus)
+    check_ways_agree(file)
 
 
+@pytest.mark.parametrize("precision", ["int8", "int4"])
 @pytest.mark.parametrize("name", NETWORKS)
-def test_int8_runs_on_integer_kernels(corpus, either_cut, name, tmp_path):
-    _, file = build(corpus, "int8", NETWORKS[name])
+def test_quantised_files_run_on_integer_kernels(stored, name, precision, tmp_path):
+    file = stored(precision, name)
     for part in "step", "core", "band.0", f"band.{len(file.header.bands) - 2}":
         options = session_options()
         options.add_external_initializers_from_files_in_memory(
@@ -121,7 +144,8 @@ def test_int8_runs_on_integer_kernels(corpus, either_cut, name, tmp_path):
         onnxruntime.InferenceSession(file.binary(f"part.{part}"), options)
         graph = onnx.load(tmp_path / "optimised.onnx", load_external_data=False).graph
         kinds = {node.op_type for node in graph.node}
-        assert "MatMulIntegerToFloat" in kinds
+        four_bits = precision == "int4" and part.startswith("band")
+        assert ("MatMulNBits" if four_bits else "MatMulIntegerToFloat") in kinds
         assert not kinds & {"MatMul", "Gemm", "FusedGemm", "FusedMatMul"}
 
 
@@ -137,14 +161,13 @@ def test_a_tied_matrix_is_stored_once_in_seven_bits(corpus):
 
 @pytest.mark.parametrize("precision", ["int8", "int4", "fp32"])
 @pytest.mark.parametrize("name", NETWORKS)
-def test_a_sentence_a_batch_and_single_steps_make_the_same_states(
-    corpus, either_cut, name, precision
-):
-    check_ways_agree(build(corpus, precision, NETWORKS[name])[1], corpus)
+def test_a_sentence_a_batch_and_single_steps_make_the_same_states(stored, name, precision):
+    check_ways_agree(stored(precision, name))
 
 
-def check_ways_agree(file, corpus):
-    engine, tokens = CpuEngine(file), corpus.train[:60].astype(np.int64)
+def check_ways_agree(file):
+    engine = CpuEngine(file)
+    tokens = np.random.default_rng(0).integers(3, file.header.bands[-1], 60)
     states = [file.start_state()]
     for token in tokens.tolist():
         states.append(engine.step(states[-1], token, 0)[1])
