@@ -1,5 +1,6 @@
 """Running a finished model file against PyTorch, before it is put in place."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,11 +16,16 @@ from lmtool.train.batches import Stream, sentence_spans, stream_spans, windows
 from lmtool.train.evaluation import sentence_perplexity, to_perplexity
 from lmtool.train.network.network import Network
 
+from .graph.precision import Precision
+
 MOST_TOKENS = 40_000
 ROWS, STEPS = 3, 40
 WALKED = 20
 # The most that a faithful file differs by, on average, in a token's log-probability.
 TOLERANCES = {"fp32": 1e-3, "fp16": 1e-2, "int8": 0.2, "int4": 0.7}
+# The most that quantising may add to the perplexity. Under 1% is usual.
+MOST_RISE = 0.04
+PRECISIONS: list[Precision] = ["int4", "int8", "fp16", "fp32"]
 
 
 @dataclass(frozen=True)
@@ -31,8 +37,39 @@ class Comparison:
     tokens: int
 
 
-def verify(file: ModelFile, network: Network, start: Tensor, ids: Stream) -> Comparison:
-    """Check the file's plain graph and its parts against `network` on held-out `ids`."""
+def verify(
+    file: ModelFile,
+    network: Network,
+    start: Tensor,
+    ids: Stream,
+    remake: Callable[[Precision], bytes] | None = None,
+) -> Comparison:
+    """Check the file's plain graph and its parts against `network` on held-out `ids`.
+
+    `remake` gives the file in another precision, so that a refusal can name one that will pass.
+    """
+    precision = file.header.precision
+    found, fault = _compare(file, network, start, ids)
+    if not fault:
+        return found
+
+    def passes(other: Precision) -> bool:
+        return not (
+            remake and _compare(ModelFile(remake(other), file.name), network, start, ids)[1]
+        )
+
+    better = next(filter(passes, PRECISIONS[PRECISIONS.index(precision) + 1 :]), None)
+    advice = f"Use --precision {better}." if better else "Please report this."
+    raise RunError(
+        f"The {precision} file {fault} (perplexity {found.before:.2f}, then {found.after:.2f}), "
+        f"so nothing was written. {advice}"
+    )
+
+
+def _compare(
+    file: ModelFile, network: Network, start: Tensor, ids: Stream
+) -> tuple[Comparison, str]:
+    """Return the perplexities and, if the file is not faithful, how."""
     spans = sentence_spans(ids)
     spans = spans[:: -(-len(ids) // MOST_TOKENS)]
     sentences = [ids[first:end] for first, end in spans]
@@ -48,15 +85,12 @@ def verify(file: ModelFile, network: Network, start: Tensor, ids: Stream) -> Com
         for sentence, total in zip(sentences[:WALKED], totals, strict=False)
     ]
     errors += [_graph_error(file, network, start, sample), abs(np.log(after / before))]
-    error = np.max(errors)
-    precision = file.header.precision
-    if not error <= TOLERANCES[precision]:
-        advice = "Please report this." if precision == "fp32" else "Try a higher --precision."
-        raise RunError(
-            f"The {precision} graph differs from PyTorch by {error:.2g} nats a token (perplexity "
-            f"{before:.2f}, then {after:.2f}), so nothing was written. {advice}"
-        )
-    return Comparison(before, after, len(sample))
+    error, fault = np.max(errors), ""
+    if not error <= TOLERANCES[file.header.precision]:
+        fault = f"differs from PyTorch by {error:.2g} nats a token"
+    elif (rise := after / before - 1) > MOST_RISE:
+        fault = f"is {rise:.1%} worse than PyTorch, where {MOST_RISE:.0%} is allowed"
+    return Comparison(before, after, len(sample)), fault
 
 
 @torch.no_grad()
