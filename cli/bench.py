@@ -7,7 +7,7 @@ from .options import Commands, Device, Json, Model, Threads
 
 
 def bench(model: Model, device: Device = "auto", threads: Threads = 1, json: Json = False) -> None:
-    """Measure a model's start-up, latency, throughput and memory on this machine.
+    """Check a model's scores on this machine, then measure its speed and memory.
 
     Example: lmtool bench model.onnx --threads 2
     """
@@ -16,6 +16,8 @@ def bench(model: Model, device: Device = "auto", threads: Threads = 1, json: Jso
     found = lmtool.runtime.bench.bench(model, device, threads)
     lines = [
         f"device      {found.device}",
+        f"scores      {len(found.errors)} kinds of call agree with {found.expected_from}, "
+        f"to {max(found.errors.values()):.1g} nats a token",
         f"start-up    {found.start_up_ms:,.0f} ms",
         f"step        {found.step_median_us:,.0f} µs; 99th percentile {found.step_p99_us:,.0f} µs",
         f"beam of 16  {found.beam_step_us:,.0f} µs a step",

@@ -1,15 +1,17 @@
-"""What a model does on this machine: start-up, latency, throughput and memory."""
+"""What a model does on this machine: its correctness, start-up, latency, throughput and memory."""
 
 import time
 from dataclasses import dataclass
 from os import PathLike
+from typing import Literal
 
 import numpy as np
 import psutil
 
 from .model import LanguageModel
+from .self_check import SECTION, check, sample_ids
 from .text.writer import Writer
-from .vocabulary.ids import END, FIRST_WORD
+from .vocabulary.ids import END
 
 SENTENCE_TOKENS = 20
 STEPS, BEAM, BATCH_SENTENCES = 3000, 16, 1024
@@ -21,6 +23,8 @@ class Bench:
 
     device: str
     threads: int
+    errors: dict[str, float]  # by call: nats a token from the expected scores
+    expected_from: Literal["export", "this CPU"]  # the latter for a file that stores none
     start_up_ms: float  # importing ONNX Runtime, loading the file and scoring one token
     step_median_us: float
     step_p99_us: float
@@ -31,7 +35,10 @@ class Bench:
 
 
 def bench(path: str | PathLike[str], device: str = "auto", threads: int = 1) -> Bench:
-    """Load a model and time it. Start-up and memory are true only in a new process."""
+    """Load a model, check its scores and time it.
+
+    Start-up and memory are true only in a new process.
+    """
     clock, process = time.perf_counter, psutil.Process()
     resident, began = process.memory_info().rss, clock()
     lm = LanguageModel(path, device, threads)
@@ -39,11 +46,9 @@ def bench(path: str | PathLike[str], device: str = "auto", threads: int = 1) -> 
     start_up = clock() - began
 
     random = np.random.default_rng(0)
-    weights = 1 / np.arange(1, len(lm.vocabulary) - FIRST_WORD + 1)
 
     def draw(*shape: int) -> list[list[int]]:
-        ranks = random.choice(len(weights), shape, p=weights / weights.sum())
-        return (ranks + FIRST_WORD).tolist()  # type: ignore[no-any-return]
+        return sample_ids(random, len(lm.vocabulary), *shape).tolist()  # type: ignore[no-any-return]
 
     steps, state = [], lm.start()
     for (token,) in draw(2 * STEPS, 1):
@@ -51,6 +56,7 @@ def bench(path: str | PathLike[str], device: str = "auto", threads: int = 1) -> 
         _, state = lm.step(state, token)
         steps.append(clock() - began)
     memory = process.memory_info().rss - resident
+    errors = check(lm)  # Only now, as its batches would count as the memory of streaming.
 
     beams, states = [], [lm.start()] * BEAM
     for tokens in draw(STEPS // BEAM, BEAM):
@@ -73,6 +79,8 @@ def bench(path: str | PathLike[str], device: str = "auto", threads: int = 1) -> 
     return Bench(
         device=lm.device,
         threads=threads,
+        errors=errors,
+        expected_from="export" if SECTION in lm.file else "this CPU",
         start_up_ms=start_up * 1e3,
         step_median_us=median * 1e6,
         step_p99_us=slowest * 1e6,
