@@ -1,6 +1,7 @@
 """Each part of a network, written as graph nodes. The parity check keeps the two alike."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from lmtool.runtime.graph.builder import Graph
@@ -54,7 +55,7 @@ class Layers:
         return self._op("Sum", *products, self._graph.floats(array(bias)))
 
     def look_up(self, bands: StoredBands, token: str) -> str:
-        """Return the vectors of ids [B]."""
+        """Return the `vectors` of ids [B]. `vectors.N` is right for the ids of band N alone."""
         graph, op = self._graph, self._op
         column = op("Unsqueeze", token, graph.ints([1]))
         vectors = ""
@@ -65,19 +66,16 @@ class Layers:
             if projection := bands.projections[band]:
                 whole = projection.rows(graph.ints(range(bands.widths[band])))
                 found = op("MatMul", found, whole)
+            found = op("Identity", found, name=f"vectors.{band}")
             if band:
                 found = op("Where", op("Less", column, graph.ints(low)), vectors, found)
             vectors = found
-        return vectors
+        return op("Identity", vectors, name="vectors")
 
     def spell(self, encoder: CharacterEncoder, token: str) -> str:
         """Return the vectors of ids [B], by way of their `characters`."""
         graph, op = self._graph, self._op
-        stored = np.uint8 if len(encoder.alphabet) <= 256 else np.int16
-        spellings = graph.cast(
-            op("Gather", graph.constant(encoder.spellings, stored), token), np.int32
-        )
-        characters = op("Identity", spellings, name="characters")
+        characters = op("Identity", self._numbers(encoder.spellings, token), name="characters")
         letters = op("Gather", graph.floats(array(encoder.table)), characters)
         kernel = array(encoder.kernel()).transpose(0, 2, 1)
         found = op(
@@ -110,7 +108,7 @@ class Layers:
         keys = op("Add", op("Add", *terms_by_age[:2]), terms_by_age[2])
         slots = op("Mod", keys, graph.ints(ngrams.SLOT_PRIME))
         slots = op("Mod", slots, graph.ints(len(table.checks)))
-        checks = op("Gather", graph.constant(table.checks.numpy(), np.int16), slots)
+        checks = self._numbers(table.checks.numpy(), slots)
         own = op("Mod", keys, graph.ints(ngrams.CHECK_PRIME))
         owned = op("Equal", graph.cast(checks, np.int64), own)
         rows = op("Where", owned, op("Add", slots, graph.ints(1)), graph.ints(0))
@@ -149,6 +147,19 @@ class Layers:
         written = op("Mul", op("Sigmoid", write), op("Tanh", candidate))
         cell = op("Add", op("Mul", op("Sigmoid", forget), state[1]), written)
         return [op("Mul", op("Sigmoid", out), op("Tanh", cell)), cell]
+
+    def _numbers(self, table: ArrayLike, rows: str) -> str:
+        """Look up numbers of up to 16 bits, as int32.
+
+        They are stored a byte at a time, as onnxruntime-web's WebGPU bundle has no 16-bit integers.
+        """
+        graph, op = self._graph, self._op
+        high, low = np.divmod(np.asarray(table, np.int32), 256)
+        found = graph.cast(op("Gather", graph.constant(low, np.uint8), rows), np.int32)
+        if not high.any():
+            return found
+        more = graph.cast(op("Gather", graph.constant(high, np.int8), rows), np.int32)
+        return op("Add", found, op("Mul", more, graph.constant(256, np.int32)))
 
     def _coupled(
         self, layer: CoupledLSTM, operand: str, previous: str, cell: str, label: str

@@ -4,69 +4,38 @@ from typing import Literal
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
 
-from lmtool.runtime.engines.interface import Floats
 from lmtool.runtime.files.model_file import ModelFile
-from lmtool.runtime.graph.builder import Body, Graph
+from lmtool.runtime.graph.builder import Graph
 from lmtool.runtime.vocabulary.ids import END
 
-from ..graph.cpu_kernels import embed_later, for_cpu, make_foldable
+from ..graph.file_step import FileStep, serialized
 from .symbols import Symbols
 
 SherpaTarget = Literal["sherpa-online", "sherpa-offline"]
-# Computing the vectors of more tokens at once would take too much memory as the graph loads.
-MOST_TABULATED = 1024
 
 
 def sherpa_graph(file: ModelFile, symbols: Symbols, target: SherpaTarget) -> bytes:
     """Return the file for `target`."""
-    model = (_online if target == "sherpa-online" else _offline)(
-        _step_of(file), file.start_state(), symbols
-    )
-    model.producer_name = model.graph.name = target  # It is no file that the runtime can open.
-    serialized: bytes = model.SerializeToString()
-    return serialized
+    graph = Graph("sherpa.")
+    wrap = _online if target == "sherpa-online" else _offline
+    return serialized(wrap(graph, FileStep(graph, file), symbols), target)
 
 
-def _step_of(file: ModelFile) -> Graph:
-    stored, step = onnx.load_from_string(file.data).graph, Graph()
-    step.nodes += stored.node
-    step.constants |= {own.name: numpy_helper.to_array(own) for own in stored.initializer}
-    step, header = for_cpu(step), file.header
-    if header.precision != "int4":  # whose products cannot be folded
-        embed_later(step, header.bands[-1], header.hidden)
-    return step
-
-
-def _look_up(graph: Graph, step: Graph, ids: list[int], rows: str) -> dict[str, str]:
-    """Return what the step is given for the tokens `ids[rows]`."""
-    tokens = graph.ints(ids)
-    given = {"token": graph.op("Gather", tokens, rows)}
-    if len(ids) <= MOST_TABULATED and make_foldable(step, "embedded"):
-        # ONNX Runtime computes this as it loads the graph, so the file need not hold it.
-        (table,) = graph.include(step, {"token": tokens}, "embedded")
-        given["embedded"] = graph.op("Gather", table, rows)
-    return given
-
-
-def _online(step: Graph, start: Floats, symbols: Symbols) -> onnx.ModelProto:
+def _online(graph: Graph, step: FileStep, symbols: Symbols) -> onnx.ModelProto:
     """(x [N, 1], h0, c0 [1, N, S]) -> (log_probs [N, V], next_h0, next_c0).
 
-    `h0` is our whole state. sherpa begins from zeros, which ours does not, so the start state is
-    added to it, and `c0` cancels that from the second token on. sherpa feeds longer `x` only in a
-    mode that would misread the output, and fails.
+    `h0` is our whole state, and `c0` is passed on unread. sherpa feeds longer `x` only in a mode
+    that would misread the output, and fails.
     """
-    graph, size = Graph("sherpa."), start.size
-    op, first = graph.op, graph.ints([0])
+    op, first, size = graph.op, graph.ints([0]), step.state_size
     fed = [END if index == symbols.start else own for index, own in enumerate(symbols.ids)]
-    given = _look_up(graph, step, fed, op("Squeeze", "x", graph.ints([1])))
-    missing = op("Add", "c0", graph.floats(start[None]))
-    given["state"] = op("Squeeze", op("Add", "h0", missing), first)
-    log_probs, state = graph.include(step, given, "log_probs", "next_state")
-    op("Gather", log_probs, graph.ints(symbols.ids), axis=1, name="log_probs")
-    op("Unsqueeze", state, first, name="next_h0")
-    op("Sub", "c0", missing, name="next_c0")
+    token = op("Gather", graph.ints(fed), op("Squeeze", "x", graph.ints([1])))
+    place = step.advance(token, op("Squeeze", "h0", first))
+    op("Gather", step.log_probs(place), graph.ints(symbols.ids), axis=1, name="log_probs")
+    op("Unsqueeze", place.state, first, name="next_h0")
+    op("Identity", "c0", name="next_c0")
 
     port = np.float32, (1, "N", size)
     model = graph.model(
@@ -79,36 +48,26 @@ def _online(step: Graph, start: Floats, symbols: Symbols) -> onnx.ModelProto:
     return model
 
 
-def _offline(step: Graph, start: Floats, symbols: Symbols) -> onnx.ModelProto:
+def _offline(graph: Graph, step: FileStep, symbols: Symbols) -> onnx.ModelProto:
     """(x [N, L], x_lens [N]) -> nll [N], with the start and the end of the sentence added."""
-    graph = Graph("sherpa.")
     op, ints = graph.op, graph.ints
-    ids, end = [*symbols.ids, END], ints(len(symbols.ids))
-    x, rows = op("Transpose", "x"), op("Shape", "x_lens")  # [L, N]
-    ends = op("Expand", end, op("Concat", ints([1]), rows, axis=0))
+    x, rows = op("Gather", ints(symbols.ids), op("Transpose", "x")), op("Shape", "x_lens")  # [L, N]
+    ends = op("Expand", ints(END), op("Concat", ints([1]), rows, axis=0))
     fed = op("Concat", ends, x, axis=0)
     times = op("Range", ints(0), op("Gather", op("Shape", fed), ints(0)), ints(1))
     times = op("Unsqueeze", times, ints([1]))
-    targets = op("Where", op("Less", times, "x_lens"), op("Concat", x, ends, axis=0), end)
+    targets = op("Where", op("Less", times, "x_lens"), op("Concat", x, ends, axis=0), ints(END))
 
-    states = op("Tile", graph.floats(start), op("Concat", rows, ints([1]), axis=0))
-    columns = op("Unsqueeze", op("Gather", ints(ids), targets), ints([2]))
-    graph.scan(_scoring_step(step, ids), [states], [fed, columns], ["last", "picked"])
+    def one_token() -> list[str]:
+        place = step.advance("token", "state")
+        return [place.state, step.scores(place, "target")]
+
+    zeros = op("Expand", graph.floats(0), op("Concat", rows, ints([step.state_size]), axis=0))
+    body = graph.body(["state", "token", "target"], one_token)
+    graph.scan(body, [zeros], [fed, op("Unsqueeze", targets, ints([2]))], ["last", "picked"])
     scores = op("Squeeze", "picked", ints([2]))
     scores = op("Where", op("LessOrEqual", times, "x_lens"), scores, graph.floats(0))
     op("Neg", op("ReduceSum", scores, ints([0]), keepdims=0), name="nll")
     return graph.model(
         {"x": (np.int64, ["N", "L"]), "x_lens": (np.int64, ["N"])}, {"nll": (np.float32, ["N"])}
-    )
-
-
-def _scoring_step(step: Graph, ids: list[int]) -> Body:
-    """(state [N, S], rows of `ids` [N], target [N, 1]) -> (next state, the target's score)."""
-    graph = Graph("body.")
-    given = {"state": "body.state", **_look_up(graph, step, ids, "body.rows")}
-    state, log_probs = graph.include(step, given, "next_state", "log_probs")
-    score = graph.op("GatherElements", log_probs, "body.target", axis=1)
-    # sherpa's older ONNX Runtime packs int4 weights only if the loop holds them itself.
-    return Body(
-        graph.nodes, ["body.state", "body.rows", "body.target"], [state, score], graph.constants
     )

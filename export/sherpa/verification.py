@@ -4,15 +4,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from lmtool.runtime.engines.cpu import CpuEngine
 from lmtool.runtime.engines.onnx_runtime import onnxruntime, session_options
 from lmtool.runtime.errors import RunError
 from lmtool.runtime.files.model_file import ModelFile
-from lmtool.runtime.scorer import Scorer
+from lmtool.runtime.model import LanguageModel
 from lmtool.runtime.vocabulary.ids import END
 from lmtool.train.batches import Stream
 
-from ..verification import TOLERANCES
+from ..graph.file_step import TOLERANCES
 from .graphs import SherpaTarget
 from .symbols import Symbols
 
@@ -32,13 +31,13 @@ def verify_sherpa(
         found = -session.run(None, inputs)[0][0]
         text.append(END)
     else:
-        found, h0 = 0.0, np.zeros((1, *file.start_state().shape), np.float32)
+        found, h0 = 0.0, np.zeros((1, 1, session.get_inputs()[1].shape[2]), np.float32)
         c0 = h0
         for token, following in pairwise([symbols.start, *x]):
             fed = np.array([[token]], np.int64)
             log_probs, h0, c0 = session.run(None, {"x": fed, "h0": h0, "c0": c0})
             found += float(log_probs[0, following])
-    scorer = Scorer(file, CpuEngine(file), threads=1)
+    scorer = LanguageModel(file, "cpu").scorer
     error = abs(found - sum(scorer.walk(scorer.start, text)[0])) / max(len(text), 1)
     if not error <= TOLERANCES[file.header.precision]:
         raise RunError(

@@ -14,6 +14,8 @@ from ..files.model_file import PRODUCER
 OPSET, IR_VERSION = 17, 8
 # The name, element type and shape of each input or output.
 Ports = Mapping[str, tuple[type[np.generic], Sequence[int | str | None]]]
+# Adds nodes to the graph that is being built, and returns its results.
+Branch = Callable[[], Sequence[str]]
 
 
 class Body(NamedTuple):
@@ -22,7 +24,6 @@ class Body(NamedTuple):
     nodes: list[onnx.NodeProto]
     inputs: list[str]
     outputs: list[str]
-    constants: Mapping[str, NDArray[Any]] = {}
 
 
 class Graph:
@@ -33,6 +34,7 @@ class Graph:
         self._prefix = prefix
         self.nodes: list[onnx.NodeProto] = []
         self.constants: dict[str, NDArray[Any]] = {}
+        self._elsewhere = 0  # Nodes of branches and loops also use up names.
 
     def constant(self, value: ArrayLike, dtype: type[np.generic]) -> str:
         """Add a constant."""
@@ -50,9 +52,15 @@ class Graph:
 
     def op(self, kind: str, *inputs: str, name: str = "", **attributes: Any) -> str:
         """Add a node with one output."""
-        name = name or f"{self._prefix}v{len(self.nodes)}"
+        name = name or self._new_name()
         self.nodes.append(helper.make_node(kind, inputs, [name], **attributes))
         return name
+
+    def ops(self, count: int, kind: str, *inputs: str, **attributes: Any) -> list[str]:
+        """Add a node with `count` outputs."""
+        names = [f"{self._new_name()}.{index}" for index in range(count)]
+        self.nodes.append(helper.make_node(kind, inputs, names, **attributes))
+        return names
 
     def cast(self, value: str, dtype: type[np.generic]) -> str:
         """Convert a value to another element type."""
@@ -62,9 +70,11 @@ class Graph:
         """Cut a value [B, sum(sizes)] into columns."""
         if len(sizes) == 1:
             return [value]
-        names = [f"{self._prefix}v{len(self.nodes)}.{index}" for index in range(len(sizes))]
-        self.nodes.append(helper.make_node("Split", [value, self.ints(sizes)], names, axis=1))
-        return names
+        return self.ops(len(sizes), "Split", value, self.ints(sizes), axis=1)
+
+    def columns(self, value: str, first: int, end: int) -> str:
+        """Return value[:, first:end]."""
+        return self.op("Slice", value, self.ints([first]), self.ints([end]), self.ints([1]))
 
     def between(self, before: str, after: str, weight: str) -> str:
         """Return before + weight * (after - before)."""
@@ -73,23 +83,38 @@ class Graph:
     def include(self, source: "Graph", given: Mapping[str, str], *outputs: str) -> list[str]:
         """Compute `outputs` of `source` here, where own values stand in for the `given` ones."""
         needed, nodes = source._cut(outputs, given)
-        scope = f"{self._prefix}{len(self.nodes)}/"
+        scope = f"{self._new_name()}/"
         names = {name: f"{self._prefix}/{name}" for name in source.constants if name in needed}
         self.constants |= {own: source.constants[name] for name, own in names.items()}
         names |= {name: scope + name for node in nodes for name in node.output} | dict(given)
         self.nodes += [renamed(node, lambda name: names.get(name, name)) for node in nodes]
         return [names[name] for name in outputs]
 
+    def choose(self, condition: str, then: Branch, otherwise: Branch) -> list[str]:
+        """Add an If, the only way to skip work. `condition` holds one boolean."""
+        first, second = self._branch(then), self._branch(otherwise)
+        return self.ops(len(first.output), "If", condition, then_branch=first, else_branch=second)
+
+    def body(self, inputs: list[str], build: Branch) -> Body:
+        """Call `build`, and return the nodes that it adds here as the body of a loop or branch."""
+        outer, self.nodes = self.nodes, []
+        self._elsewhere += len(outer)
+        outputs = build()
+        made = {name for node in self.nodes for name in node.output}
+        # An inner graph must make its outputs itself.
+        outputs = [name if name in made else self.op("Identity", name) for name in outputs]
+        nodes = self._cut(outputs, inputs)[1]
+        self._elsewhere += len(self.nodes) - len(outer)
+        self.nodes = outer
+        return Body(nodes, inputs, outputs)
+
     def scan(
         self, body: Body, carried: Sequence[str], fed: Sequence[str], outputs: Sequence[str]
     ) -> None:
         """Run `body` on each row of the `fed` values in turn. It may read this graph's values."""
-        inputs, results = ([*map(helper.make_empty_tensor_value_info, side)] for side in body[1:3])
-        inner = helper.make_graph(body.nodes, "token", inputs, results, _tensors(body.constants))
+        inputs, inner = [*carried, *fed], _inner_graph(body)
         self.nodes.append(
-            helper.make_node(
-                "Scan", [*carried, *fed], outputs, body=inner, num_scan_inputs=len(fed)
-            )
+            helper.make_node("Scan", inputs, outputs, body=inner, num_scan_inputs=len(fed))
         )
 
     def needed(self, outputs: Collection[str], inputs: Collection[str] = ()) -> set[str]:
@@ -116,13 +141,19 @@ class Graph:
             PRODUCER,
             _describe({name: port for name, port in inputs.items() if name in needed}),
             _describe(outputs),
-            _tensors({name: value for name, value in self.constants.items() if name in needed}),
+            [numpy_helper.from_array(own, n) for n, own in self.constants.items() if n in needed],
         )
         domains = sorted({inner.domain for node in nodes for inner in _with_body(node)} | {""})
         opsets = [helper.make_opsetid(domain, 1 if domain else OPSET) for domain in domains]
         return helper.make_model(
             graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name=PRODUCER
         )
+
+    def _new_name(self) -> str:
+        return f"{self._prefix}v{len(self.nodes) + self._elsewhere}"
+
+    def _branch(self, build: Branch) -> onnx.GraphProto:
+        return _inner_graph(self.body([], build))
 
     def _cut(
         self, outputs: Collection[str], inputs: Collection[str]
@@ -140,15 +171,35 @@ def renamed(node: onnx.NodeProto, rename: Callable[[str], str]) -> onnx.NodeProt
     return copy
 
 
+def nest_constants(graph: onnx.GraphProto) -> None:
+    """Move each constant into the innermost loop or branch that holds all its readers.
+
+    ONNX Runtime hands an inner graph its outer values anew at every run, and older versions pack
+    an int4 matrix only for the graph that holds it.
+    """
+    inner = [field.g for node in graph.node for field in node.attribute if field.HasField("g")]
+    homes = dict.fromkeys((name for node in graph.node for name in node.input), graph)
+    for child in inner:
+        for name in {name for node in child.node for own in _with_body(node) for name in own.input}:
+            homes[name] = graph if name in homes else child
+    for place in reversed(range(len(graph.initializer))):
+        if (home := homes[graph.initializer[place].name]) is not graph:
+            home.initializer.append(graph.initializer.pop(place))
+    for child in inner:
+        nest_constants(child)
+
+
 def _with_body(node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
-    """Yield a node and, for a Scan, those inside it, which may read the graph's own values."""
+    """Yield a node and, for a Scan or an If, those inside it, which may read outer values."""
     yield node
     for attribute in node.attribute:
-        yield from attribute.g.node
+        for inner in attribute.g.node:
+            yield from _with_body(inner)
 
 
-def _tensors(constants: Mapping[str, NDArray[Any]]) -> list[onnx.TensorProto]:
-    return [numpy_helper.from_array(value, name) for name, value in constants.items()]
+def _inner_graph(body: Body) -> onnx.GraphProto:
+    inputs, outputs = ([*map(helper.make_empty_tensor_value_info, side)] for side in body[1:])
+    return helper.make_graph(body.nodes, "inner", inputs, outputs)
 
 
 def _describe(ports: Ports) -> list[onnx.ValueInfoProto]:

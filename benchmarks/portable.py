@@ -1,0 +1,141 @@
+"""The portable graph's speed in a bare session, from C++ and in a browser.
+
+python -m benchmarks.portable                    an untrained model of 33,278 made-up words
+python -m benchmarks.portable model.onnx TEXT    your own model, on a sentence a line
+"""
+
+import argparse
+import json
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+
+from lmtool import LanguageModel
+from lmtool.export.portable import portable_graph
+from lmtool.runtime.engines.onnx_runtime import onnxruntime, session_options
+from lmtool.runtime.vocabulary.ids import END
+
+from .hosts import NO_BROWSER, NO_CPP, browse, compile_cpp
+from .models import untrained_model, zipf_sentences
+from .tables import microseconds, print_table
+
+VOCABULARY, ROUNDS, TOKENS, BROWSER_TOKENS = 33_278, 12, 1000, 150
+HERE = Path(__file__).parent
+Ids = list[int]
+Way = Callable[[Ids], float]  # Goes through the ids, and returns the seconds for each.
+
+
+def timed(work: Callable[[Ids], object]) -> Way:
+    def way(ids: Ids) -> float:
+        began = time.thread_time()
+        work(ids)
+        return (time.thread_time() - began) / len(ids)
+
+    return way
+
+
+def in_python(lm: LanguageModel, k: int) -> Way:
+    """`lm.step`, or `lm.predict` if `k` is not 0."""
+
+    def work(ids: Ids) -> None:
+        state = lm.start()
+        for id_ in ids:
+            if k:
+                lm.predict(state, k)
+                state = lm.scorer.read(state, [id_])
+            else:
+                state = lm.step(state, id_)[1]
+
+    return timed(work)
+
+
+def in_session(graph: Path, k: int) -> Way:
+    """Score each next token, or find the `k` best if that is not 0."""
+    session = onnxruntime.InferenceSession(graph, session_options())
+    start, count = np.zeros((1, session.get_inputs()[1].shape[1]), np.float32), np.array([k])
+
+    def work(ids: Ids) -> None:
+        state, fed = start, np.array([END, *ids])[:, None]
+        asked = fed[1:, None, : 0 if k else 1]
+        for token, candidates in zip(fed, asked, strict=False):
+            feed = {"token": token, "state": state, "candidates": candidates, "k": count}
+            state = session.run(None, feed)[3]
+
+    return timed(work)
+
+
+def in_turns(ways: Mapping[str, Way], rounds: list[Ids]) -> dict[str, list[float]]:
+    times = [[way(ids) for way in ways.values()] for ids in rounds]
+    return dict(zip(ways, map(list, zip(*times, strict=True)), strict=True))
+
+
+def row(label: str, times: Mapping[str, list[float]], most: float) -> list[str]:
+    """The portable graph's times come first, then its peer's. Two rounds are the warm-up."""
+    (_, ours), (peer, theirs) = ((name, own[2:]) for name, own in times.items())
+    ratio = median(np.divide(ours, theirs))
+    figures = microseconds(median(ours)), microseconds(median(theirs)), f"{ratio:.2f}×"
+    return [label, peer, *figures, f"{most:g}×", "yes" if ratio <= most else "no"]
+
+
+def rows(lm: LanguageModel, rounds: list[Ids], folder: Path) -> Iterator[list[str]]:
+    graph = folder / "portable.onnx"
+    graph.write_bytes(portable_graph(lm.file))
+    for label, peer, k in ("Step", "`lm.step`", 0), ("Top 5", "`lm.predict`", 5):
+        ways = {"": in_session(graph, k), peer: in_python(lm, k)}
+        yield row(f"{label}, in a bare Python session", in_turns(ways, rounds), 1.5)
+
+    if NO_CPP:
+        yield ["Step, from C++", NO_CPP, *[""] * 5]
+    else:
+        program = compile_cpp(HERE / "portable.cpp", folder / "program", "-O2")
+        pipe = subprocess.PIPE
+        with subprocess.Popen([program, graph], stdin=pipe, stdout=pipe, text=True) as host:
+
+            def in_cpp(ids: Ids) -> float:
+                assert host.stdout
+                print(*ids, file=host.stdin, flush=True)
+                return float(host.stdout.readline())
+
+            times = in_turns({"": in_cpp, "`lm.step`": in_python(lm, 0)}, rounds)
+        yield row("Step, from C++", times, 1)
+
+    if NO_BROWSER:
+        yield ["Step, in Chromium", NO_BROWSER, *[""] * 5]
+    else:
+        (folder / "plain.onnx").write_bytes(lm.file.data)
+        (folder / "rounds.json").write_text(json.dumps([ids[:BROWSER_TOKENS] for ids in rounds]))
+        shutil.copy(HERE / "portable.html", folder)
+        times = json.loads(browse(folder, "portable.html")["status"])
+        yield row("Step, in Chromium", {"": times["portable"], "Plain graph": times["plain"]}, 0.25)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", nargs="?", type=Path)
+    parser.add_argument("text", nargs="?", type=Path)
+    given = parser.parse_args()
+    if given.model and not given.text:
+        parser.error("Give a text with the model.")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        lm = LanguageModel(given.model or untrained_model(folder, VOCABULARY), "cpu")
+        if given.text:
+            texts = given.text.read_text("utf-8").splitlines()[: ROUNDS * TOKENS]
+        else:
+            texts = zipf_sentences(VOCABULARY, ROUNDS * TOKENS // 10, seed=1)
+        ids = list(chain.from_iterable([*lm.vocabulary.encode(lm.tokenize(t)), END] for t in texts))
+        rounds = [own.tolist() for own in np.array_split(np.resize(ids, ROUNDS * TOKENS), ROUNDS)]
+        headings = ["Call", "Peer", "Portable, µs", "Peer, µs", "Ratio", "At most", "Met"]
+        title = f"The portable graph, {len(lm.vocabulary):,} tokens"
+        print_table(title, headings, rows(lm, rounds, folder), words=2)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,136 @@
+"""The portable graph in a bare session, against the model file that it was made from."""
+
+import numpy as np
+import onnx
+import pytest
+
+from lmtool import LanguageModel, LmtoolError
+from lmtool.export import export, portable
+from lmtool.export.container import repack
+from lmtool.export.graph import file_step
+from lmtool.export.portable import portable_graph
+from lmtool.runtime.counts.table import read_tables
+from lmtool.runtime.engines.onnx_runtime import onnxruntime
+from lmtool.runtime.files.model_file import ModelFile
+from lmtool.runtime.vocabulary.ids import END
+
+
+def asker(graph, options=None):
+    session = onnxruntime.InferenceSession(graph, options)
+
+    def ask(token, state=None, candidates=None, k=0):
+        rows = len(token)
+        if state is None:
+            state = np.zeros((rows, session.get_inputs()[1].shape[1]), np.float32)
+        candidates = np.empty((rows, 0), np.int64) if candidates is None else candidates
+        feed = {"token": token, "state": state, "candidates": candidates, "k": [k]}
+        return session.run(None, {name: np.asarray(value) for name, value in feed.items()})
+
+    ask.session = session
+    return ask
+
+
+def check_walk(lm, workshop, rows):
+    """Follow sentences of the corpus, with random tokens among them, and ask all kinds of thing."""
+    graph, size, random = portable_graph(lm.file), len(lm.vocabulary), np.random.default_rng(rows)
+    onnx.checker.check_model(graph, full_check=True)
+    language = "chinese" if "我" in lm.vocabulary else "english"
+    lines = workshop.corpus(language).read_text("utf-8").splitlines()[:60]
+    text = [id_ for line in lines for id_ in [*lm.vocabulary.encode(lm.tokenize(line)), END]]
+    ask, token, state, states = asker(graph), np.full(rows, END), None, [lm.start()] * rows
+    for time, following in enumerate(np.reshape(text[: 24 * rows], (rows, 24)).T):
+        expected, k = lm.log_probs_batch(states), [0, 1, 5, 20, size + 7][time % 5]
+        candidates = random.integers(0, [10, size][time % 2], (rows, [0, 1, 3, 200][time % 4]))
+        scores, top, ids, state = ask(token, state, candidates, k)
+        assert scores == pytest.approx(np.take_along_axis(expected, candidates, 1), abs=1e-4)
+        assert top == pytest.approx(-np.sort(-expected[:, END:])[:, :k], abs=1e-4)
+        assert top == pytest.approx(np.take_along_axis(expected, ids, 1), abs=1e-4)
+        assert all(len(set(row)) == len(row) for row in ids.tolist())
+        token = random.integers(END, size, rows) if time % 7 == 6 else following
+        states = lm.step_batch(states, token)[1]
+
+
+@pytest.mark.parametrize("rows", [1, 5])
+def test_every_kind_of_model_scores_as_in_python(workshop, any_lm, rows):
+    check_walk(any_lm, workshop, rows)
+
+
+@pytest.mark.parametrize("precision", ["int8", "int4", "fp16", "fp32"])
+def test_rare_tokens_are_computed_as_they_come(workshop, monkeypatch, precision):
+    monkeypatch.setattr(file_step, "MOST_TABULATED", 20)
+    check_walk(workshop.model(precision=precision), workshop, 1)
+
+
+def test_a_released_file_has_a_portable_graph_too(workshop, request):
+    check_walk(LanguageModel(request.config.rootpath / "tests/formats/v1/int8.onnx"), workshop, 3)
+
+
+def test_a_row_of_zeros_starts_a_sentence_beside_rows_that_go_on(lm):
+    start = np.random.default_rng(0).normal(0, 0.5, len(lm.file.json("start_state")))
+    start[lm.file.start_state().size :] = 0  # the contexts of a table
+    data = repack(lm.file, read_tables(lm.file), start_state=start.tolist())
+    lm = LanguageModel(ModelFile(data, "test"))
+    ask, the = asker(portable_graph(lm.file)), lm.vocabulary["the"]
+    state = ask([END, END])[3]
+    state[1] = 0
+    scores = ask([the, END], state, [[lm.vocabulary["cat"]], [the]])[0]
+    expected = [lm.step(lm.start("the"), "cat")[0], lm.step(lm.start(), "the")[0]]
+    assert scores[:, 0] == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_band_runs_only_when_it_is_needed(lm, tmp_path):
+    graph, last = portable_graph(lm.file), len(lm.vocabulary) - 1
+
+    def bands_run(**question):
+        options = onnxruntime.SessionOptions()
+        options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "profile")
+        ask = asker(graph, options)
+        ask([END], **question)
+        return (tmp_path / ask.session.end_profiling()).read_text().count(': "LogSoftmax"')
+
+    assert bands_run(candidates=[[END]]) == bands_run(k=1) == 1
+    assert bands_run(candidates=[[END, last]]) == 2
+    assert bands_run(k=last) == len(lm.file.header.bands) - 1
+
+
+def test_an_id_past_the_vocabulary_is_an_error(lm, monkeypatch):
+    monkeypatch.setattr(file_step, "MOST_TABULATED", 20)
+    ask, size = asker(portable_graph(lm.file)), len(lm.vocabulary)
+    for token, candidate in (size, END), (END, size):
+        with pytest.raises(Exception, match="out of"):
+            ask([token], candidates=[[candidate]])
+
+
+@pytest.mark.parametrize("kind", ["chinese", "char-aware"])
+def test_graphs_use_only_the_types_that_the_webgpu_bundle_has(workshop, kind):
+    def types(graph):
+        inner = [field.g for node in graph.node for field in node.attribute if field.HasField("g")]
+        return {tensor.data_type for tensor in graph.initializer}.union(*map(types, inner))
+
+    file = ModelFile.open(workshop.file(kind))
+    for data in file.data, portable_graph(file):
+        names = set(map(onnx.TensorProto.DataType.Name, types(onnx.load_from_string(data).graph)))
+        assert not names & {"INT16", "UINT16", "DOUBLE"}
+
+
+def test_export_writes_the_tokens_beside_the_graph(workshop, lm, tmp_path):
+    for _ in range(2):  # Its own files are replaced.
+        done = export(tmp_path / "lm.v2.onnx", run=workshop.run(), target="portable")
+    lines = (tmp_path / "lm.v2.tokens.txt").read_text("utf-8").splitlines()
+    assert lines == [f"{token} {id_}" for id_, token in enumerate(lm.vocabulary)]
+    scores = asker(done.path)([END], candidates=[[lm.vocabulary["the"]]])[0]
+    assert scores.item() == pytest.approx(lm.step(lm.start(), "the")[0], abs=1e-4)
+
+
+def test_a_recognisers_token_list_is_not_replaced(workshop, tmp_path):
+    (tmp_path / "lm.tokens.txt").write_text("<blk> 0\n")
+    with pytest.raises(LmtoolError, match=r"lm\.tokens\.txt"):
+        export(tmp_path / "lm.onnx", run=workshop.run(), target="portable")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["<blk> 0\n"]
+
+
+def test_a_wrong_graph_is_not_written(workshop, tmp_path, monkeypatch):
+    monkeypatch.setattr(portable.FileStep, "_add_band", lambda self, band, scores, *_: [scores])
+    with pytest.raises(LmtoolError, match="portable graph differs"):
+        export(tmp_path / "lm.onnx", run=workshop.run(), target="portable")
+    assert not list(tmp_path.iterdir())

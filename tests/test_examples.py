@@ -1,0 +1,99 @@
+"""The hosts without Python: the C++ program, and the web page in a real browser."""
+
+import json
+import runpy
+import shutil
+import subprocess
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from lmtool.export import export
+
+hosts = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/hosts.py")))
+needs_cpp = pytest.mark.skipif(bool(hosts.NO_CPP), reason=hosts.NO_CPP)
+needs_browser = pytest.mark.skipif(bool(hosts.NO_BROWSER), reason=hosts.NO_BROWSER)
+
+
+@pytest.fixture
+def exported(workshop, tmp_path):
+    """Export into model/, as the web page expects, and return the test vectors."""
+
+    def make(kind):
+        folder = tmp_path / "model"
+        export(folder / "model.onnx", run=workshop.run(kind), target="portable", assets=folder)
+        return json.loads((folder / "test_vectors.json").read_bytes())
+
+    return make
+
+
+@needs_cpp
+def test_the_cpp_host_reranks_and_predicts(workshop, exported, tmp_path):
+    program = hosts.compile_cpp(hosts.EXAMPLES / "cpp" / "host.cpp", tmp_path / "host", "-O0")
+
+    def run(*arguments, stdin):
+        command = [program, tmp_path / "model" / "model.onnx", *arguments]
+        return subprocess.run(command, input=stdin, capture_output=True, encoding="utf-8")
+
+    for kind, context in ("asr", "see you"), ("chinese", "我 们 去 银"):
+        scores = {" ".join(own["tokens"]): own["score"] for own in exported(kind)}
+        hypotheses = "".join(f"{-rank} {text}\n" for rank, text in enumerate(scores))
+        first, second, _ = run("rerank", "0.25", stdin=f"{hypotheses}\n0 a").stdout.split("\n\n")
+        lines = [line.split("\t") for line in first.split("\n")]
+        assert {text: float(own) for _, own, text in lines} == pytest.approx(scores, rel=0.01)
+        totals = {text: 0.25 * scores[text] - rank for rank, text in enumerate(scores)}
+        assert [text for _, _, text in lines] == sorted(totals, key=totals.get, reverse=True)
+        assert second.endswith("\ta")
+
+        lm = workshop.model(kind)
+        best = lm.vocabulary[int(np.argmax(lm.log_probs(lm.start(context))))]
+        words = run("predict", "3", stdin=f"{context}\n").stdout.split()
+        assert (words[0], len(words)) == (best, 3)
+    assert "Expected a score" in run("rerank", stdin="no score\n").stderr
+
+
+@needs_browser
+def test_the_page_predicts_as_you_type(exported, tmp_path):
+    exported("english")
+    shown = hosts.browse(tmp_path, "index.html", "See you \t\nI went to Lo")
+    assert "match the test vectors" in shown["status"]
+    assert (shown["text"], shown["words"]) == ("See you tomorrow \nI went to Lo", ["London"])
+
+
+@needs_browser
+def test_a_chinese_model_loads_in_the_webgpu_bundle(exported, tmp_path):
+    exported("chinese")
+    shown = hosts.browse(tmp_path, "index.html?webgpu", "我们去银")
+    assert "match the test vectors" in shown["status"]
+    assert shown["words"][0] == "行"
+
+
+@needs_browser
+def test_the_page_refuses_a_graph_that_misses_the_test_vectors(exported, tmp_path):
+    vectors = exported("english")
+    for vector in vectors:
+        vector["log_probs"].reverse()
+    (tmp_path / "model" / "test_vectors.json").write_text(json.dumps(vectors))
+    assert "Scores differ" in hosts.browse(tmp_path, "index.html")["status"]
+
+
+TOKENIZE = """
+import { Model } from "./model.js";
+const [settings, texts] = JSON.parse(process.argv[1]);
+console.log(JSON.stringify(texts.map((text) => Model.prototype.tokenize.call({ settings }, text))));
+"""
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js")
+@pytest.mark.parametrize("kind", ["english", "asr", "chinese"])
+def test_the_page_cuts_text_as_lmtool_does(workshop, kind):
+    lm = workshop.model(kind)
+    texts = ["", "It’s O'Neil's -- isn't it...?", "“ＡＢＣ” ﬁne+Café", "打开WiFi，好吗？……"]
+    if kind != "asr":  # which spells numbers out
+        texts.append("1,250.50 or 1,25. a1")
+    given = json.dumps([lm.file.json("text"), texts])
+    command = ["node", "--input-type=module", "-e", TOKENIZE, given]
+    found = subprocess.run(command, capture_output=True, check=True, cwd=hosts.WEB).stdout
+    assert json.loads(found) == list(map(lm.tokenize, texts))
