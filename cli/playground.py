@@ -1,9 +1,8 @@
-"""The screen of `lmtool type`."""
+"""The screen of `lmtool type`: a text field that can only grow and shrink at its end."""
 
 import sys
 import time
 import warnings
-from pathlib import Path
 
 from prompt_toolkit import Application
 from prompt_toolkit.formatted_text import StyleAndTextTuples
@@ -12,37 +11,42 @@ from prompt_toolkit.keys import Keys
 from prompt_toolkit.layout import FormattedTextControl, HSplit, Layout, Window
 
 from lmtool.runtime.errors import InputError
-from lmtool.runtime.ime import Completer, PinyinInput
-from lmtool.runtime.ime.fields import Field, PinyinField, WordField
-from lmtool.runtime.model import LanguageModel
+from lmtool.runtime.ime import Sessions
 
 from .console import visible
 
 NAMED_KEYS: dict[str, str] = {
     Keys.Backspace: "backspace",
+    Keys.Delete: "delete",
     Keys.Enter: "enter",
     Keys.Escape: "escape",
     Keys.Tab: "tab",
-    **dict.fromkeys([Keys.Right, Keys.Down, Keys.PageDown], "next"),
-    **dict.fromkeys([Keys.Left, Keys.Up, Keys.PageUp], "previous"),
+    Keys.Left: "left",
+    Keys.Right: "right",
+    Keys.Up: "up",
+    Keys.Down: "down",
+    Keys.Home: "home",
+    Keys.End: "end",
+    Keys.PageUp: "pageup",
+    Keys.PageDown: "pagedown",
+    Keys.ControlSpace: "shift",  # A terminal does not report Shift alone.
 }
+ARROWS = {"left": -1, "up": -1, "right": 1, "down": 1}
 PINYIN_HELP = "Space or 1-7: choose. - and =: page. Enter: as typed. Ctrl-D: end."
-WORD_HELP = "Tab: take the word. Arrows: select. Ctrl-D: end."
+WORD_HELP = "Tab: take the word. Arrows: select. Backspace: undo a correction. Ctrl-D: end."
 
 
-def play(lm: LanguageModel, pinyin: bool | None, fuzzy: str, user_file: Path | None) -> str:
+def play(sessions: Sessions) -> str:
     """Run the playground, and return what was written."""
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        raise InputError("lmtool type needs a terminal. In a pipe, use convert or predict.")
-    if "readings" in lm.file if pinyin is None else pinyin:
-        return Playground(PinyinField(PinyinInput(lm, fuzzy, user_file)), PINYIN_HELP).run()
-    return Playground(WordField(Completer(lm, user_file)), WORD_HELP).run()
+        raise InputError("lmtool type needs a terminal. In a pipe, use convert, predict or serve.")
+    return Playground(sessions).run()
 
 
 class Playground:
-    def __init__(self, field: Field, help_text: str) -> None:
-        self._field, self._help = field, help_text
-        self._status = ""
+    def __init__(self, sessions: Sessions) -> None:
+        self._session, self._is_pinyin = sessions.open(), sessions.pinyin
+        self._written = self._status = ""
 
     def run(self) -> str:
         bindings = KeyBindings()
@@ -58,43 +62,54 @@ class Playground:
         Application[None](
             Layout(HSplit(windows)), key_bindings=bindings, erase_when_done=True
         ).run()
-        return self._field.text
+        return self._written + self._session.view.preedit
 
     def _on_key(self, event: KeyPressEvent) -> None:
         key = event.key_sequence[0].key
         if key == Keys.BracketedPaste:
-            self._press(["enter" if c == "\n" else c for c in "\n".join(event.data.splitlines())])
+            self._time(["enter" if c == "\n" else c for c in "\n".join(event.data.splitlines())])
         elif key in NAMED_KEYS or not isinstance(key, Keys):
-            self._press([NAMED_KEYS.get(key, key)])
+            self._time([NAMED_KEYS.get(key, key)])
 
-    def _press(self, keys: list[str]) -> None:
+    def _time(self, keys: list[str]) -> None:
         with warnings.catch_warnings(record=True, action="always") as caught:
             began = time.perf_counter()
-            try:
-                for key in keys:
-                    self._field.press(key)
-                self._status = f"{(time.perf_counter() - began) * 1000:.2f} ms. "
-            except InputError as error:
-                self._status = visible(f"{error}\n")
+            for key in keys:
+                self._press(key)
+            self._status = f"{(time.perf_counter() - began) * 1000:.2f} ms. "
         if caught:
             self._status = visible(f"{caught[0].message}\n")
 
+    def _press(self, key: str) -> None:
+        session = self._session
+        if key in ARROWS and not (self._is_pinyin and session.view.preedit):
+            session.select(ARROWS[key])
+            return
+        reply = session.press(key)
+        self._written = self._written[: len(self._written) - reply.erase] + reply.commit
+        if not reply.handled:
+            typed = "\n" if key == "enter" else key if len(key) == 1 else ""
+            self._written = self._written[:-1] if key == "backspace" else self._written + typed
+        session.follow(self._written)
+
     def _text(self) -> StyleAndTextTuples:
-        field = self._field
+        view = self._session.view
         return [
-            ("", visible(field.text)),
-            ("underline", visible(field.preedit)),
+            ("", visible(self._written)),
+            ("underline", visible(view.preedit[: view.cursor])),
             ("[SetCursorPosition]", ""),
-            ("", " "),
+            ("underline", visible(view.preedit[view.cursor :])),
+            ("italic", f"  [{visible(view.hint)}]" if view.hint else " "),
         ]
 
     def _footer(self) -> StyleAndTextTuples:
-        return [("italic", self._status + self._help)]
+        return [("italic", self._status + (PINYIN_HELP if self._is_pinyin else WORD_HELP))]
 
     def _candidates(self) -> StyleAndTextTuples:
+        view = self._session.view
         shown: StyleAndTextTuples = []
-        for place, text in enumerate(self._field.candidates):
-            label = f"{place + 1} " if self._field.preedit else ""
-            style = "reverse" if place == self._field.selected else ""
+        for place, text in enumerate(view.candidates):
+            label = f"{place + 1} " if self._is_pinyin and view.preedit else ""
+            style = "reverse" if place == view.selected else ""
             shown += [(style, f" {label}{visible(text)} "), ("", " ")]
         return shown

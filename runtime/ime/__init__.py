@@ -1,8 +1,9 @@
-"""Input methods: pinyin conversion and word completion that learn from the user."""
+"""Input methods: pinyin conversion, word completion and correction, which learn from the user."""
 
 from .completion import Completer, Correction
 from .memory import UserMemory
 from .pinyin import FUZZY_PAIRS, LAYOUTS, PinyinCandidate, PinyinInput
+from .session import Reply, Session, Sessions
 
 __all__ = [
     "FUZZY_PAIRS",
@@ -11,5 +12,8 @@ __all__ = [
     "Correction",
     "PinyinCandidate",
     "PinyinInput",
+    "Reply",
+    "Session",
+    "Sessions",
     "UserMemory",
 ]

@@ -7,6 +7,7 @@ of the edits that would turn it into the typed keys.
 import math
 import re
 from collections.abc import Iterator, Mapping
+from itertools import filterfalse
 from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -168,8 +169,8 @@ class Corrector:
         scores: NDArray[np.float64] = np.subtract(log_probs, slips) - edits
         scores[0] = own_log_prob
         if ranks[0] == UNKNOWN:
-            spelling = sum(self._trigrams.log_prob(w) for w in typed.split() if not self.knows(w))
-            scores[0] += costs.unknown + costs.unknown_letters * spelling
+            for word in filterfalse(self.knows, typed.split()):
+                scores[0] += costs.unknown + costs.unknown_letters * self._trigrams.log_prob(word)
         rarities = np.log(np.maximum(ranks, OWN_RANK) / OWN_RANK)
         scores[0] -= costs.typed_rarity * rarities[0]
         scores[1:] -= costs.rarity * rarities[1:]

@@ -1,12 +1,12 @@
 import json
 
+import pytest
 from prompt_toolkit.application import create_app_session
 from prompt_toolkit.input import create_pipe_input
 from prompt_toolkit.output import DummyOutput
 
 from lmtool.cli.playground import Playground
-from lmtool.runtime.ime import PinyinInput
-from lmtool.runtime.ime.fields import PinyinField
+from lmtool.runtime.ime import PinyinInput, Sessions
 
 
 def test_convert_prints_the_best_conversion_alone(workshop, lmtool):
@@ -37,8 +37,20 @@ def test_predict_completes_the_text_before_the_cursor(workshop, lmtool):
     assert done.stdout == "Tomorrow\n"
 
 
-def test_the_playground_turns_keys_into_text(workshop):
-    field = PinyinField(PinyinInput(workshop.model("chinese")))
+def test_convert_reads_double_pinyin(workshop, lmtool):
+    command = "convert", workshop.file("chinese"), "nihc,", "--chinese-punctuation", "--layout"
+    assert lmtool(*command, "xiaohe").stdout == "你好，\n"
+    assert "xiaohe" in lmtool(*command, "qwerty", ok=False).stderr
+
+
+@pytest.mark.parametrize(
+    ("kind", "typed", "written"),
+    [
+        ("chinese", "nihao,womenx\x7f \x1b[200~quyinhang.\x1b[201~wo", "你好，我们去银行。wo"),
+        ("english", "A dog saw teh riv\t\x7f.\rSee", "A dog saw the river.\nSee"),
+    ],
+)
+def test_the_playground_turns_keys_into_text(workshop, kind, typed, written):
     with create_pipe_input() as keys, create_app_session(input=keys, output=DummyOutput()):
-        keys.send_text("nihao,womenx\x7f \x1b[200~quyinhang.\x1b[201~\x04")
-        assert Playground(field, "").run() == "你好，我们去银行。"
+        keys.send_text(typed + "\x04")
+        assert Playground(Sessions(workshop.model(kind))).run() == written
