@@ -13,25 +13,18 @@ from ..lazy import lazy
 from ..model import LanguageModel
 from ..prediction import Candidate
 from ..prediction.correction import Corrector, corrector_of, is_word
-from ..prediction.correction_costs import LONGEST, Spellings
+from ..prediction.correction_costs import LONGEST
 from ..prediction.typed import follow_case, split_at_cursor
 from ..text.characters import HAN, compiled, fold_apostrophes, has_han
-from .memory import LONGEST_TEXT, Entry, UserMemory, fold
+from .memory import LONGEST_TEXT, Entry, UserMemory
+from .own_words import IMPORTED_SHARE, PAIR_SHARE, OwnWords, lowered, unaccented
 from .word_lists import import_words
 
-# The most probability that goes to the user's words, and to those that followed the last word.
-WORD_SHARE, PAIR_SHARE = 0.1, 0.3
-# Each share is half reached after this many uses.
-WORD_PATIENCE, PAIR_PATIENCE = 100, 5
 SPARE = 3  # further candidates that the user's counts may lift into view
-IMPORTED_SHARE = math.exp(-15)  # as likely as a rare word of the model
 # A word that begins before the model's own last word does is partly typed, and so much likelier.
 BEGUN_LIFT = 30
-NEAR_IMPORTS = 8  # how many imported words are weighed as corrections
 # The probabilities from which `autocorrect` replaces a string that is no word, and a word.
 SURE, SURE_OF_A_WORD = 0.75, 0.9
-# Everyone types the commonest words, so having learned one does not make it the user's own.
-COMMON_WORDS = 1000
 # An unknown word with a capital inside a sentence is often a name, and one in capitals an acronym.
 NAME_BONUS = 4.0
 # A completion with a slip is looked for only if an exact one is less likely than this.
@@ -65,8 +58,7 @@ class Completer:
         self._lm = lm
         self.memory = user_file if isinstance(user_file, UserMemory) else UserMemory(user_file)
         self.learning = True
-        self._imports = _Imports(())
-        self._pair_uses = "", -1, 0  # after a word, and at a revision of the memory
+        self._own = OwnWords(lm, self.memory)
 
     def complete(self, text: str, k: int = 5, *, slips: bool = True) -> list[Candidate]:
         """Return the `k` likeliest words at the end of `text`, whose last may be half typed.
@@ -82,12 +74,12 @@ class Completer:
             is_settled = bool(candidates) and candidates[0].log_prob > 1.5 * EXACT_ENOUGH
         if not slips or is_settled or len(prefix) < 2 or not self._may_correct(prefix):
             return candidates
-        typed = _fold(prefix)
+        typed = lowered(prefix)
         scores = self._scores(prefix, before, unfinished=len(typed) >= SHORTEST_WITH_A_SLIP)
-        offered = {_fold(word) for word, _ in candidates}
+        offered = {lowered(word) for word, _ in candidates}
         for word in nlargest(k + len(offered), scores, key=scores.__getitem__):
             # So few letters are an edit away from everything, so only a mark may be missing.
-            fits = len(typed) >= SHORTEST_WITH_A_SLIP or _key(word).replace("'", "") == typed
+            fits = len(typed) >= SHORTEST_WITH_A_SLIP or unaccented(word).replace("'", "") == typed
             if fits and word not in offered and not word.startswith(typed):
                 candidates.append(Candidate(self._write(word, prefix), scores[word] - UNFINISHED))
         return nlargest(k, candidates, key=lambda candidate: candidate.log_prob)
@@ -96,7 +88,7 @@ class Completer:
         """Return `text` with its half-typed word replaced by a `word` from `complete`."""
         start = len(split_at_cursor(text)[0])
         for tail in _tails(text):
-            if not has_han(tail) and _key(word).startswith(_key(tail)):
+            if not has_han(tail) and unaccented(word).startswith(unaccented(tail)):
                 return text[: -len(tail)] + word
         return text[:start] + word
 
@@ -132,12 +124,12 @@ class Completer:
             return None
         earlier, last = split_at_cursor(before[:-1] if before.endswith(" ") else "")
         asked = [(word, before)]
-        if last and word and _stands_alone(earlier) and self._may_join(_fold(last + word)):
+        if last and word and _stands_alone(earlier) and self._may_join(lowered(last + word)):
             asked.insert(0, (f"{last} {word}", earlier))
         for typed, context in asked:
             for meant, log_prob in self.correct(typed, context, 1):
                 is_new = meant != typed and (typed == word or " " not in meant)
-                is_real = all(map(self._corrector.is_real, _fold(typed).split(" ")))
+                is_real = all(map(self._corrector.is_real, lowered(typed).split(" ")))
                 if is_new and log_prob >= math.log(SURE_OF_A_WORD if is_real else SURE):
                     return Correction(typed, meant)
         return None
@@ -179,85 +171,46 @@ class Completer:
         modelled = self._lm.complete(text, k + SPARE)
         before, prefix = split_at_cursor(text)
         after = _last_word(before)
-        spellings = {_fold(word): word for word, _ in reversed(modelled)}
-        own = {word: self._own_share(word, after) for word in spellings}
+        spellings = {lowered(word): word for word, _ in reversed(modelled)}
+        own = {word: self._own.share(word, after) for word in spellings}
         for tail in prefix, *_tails(text):
             earlier = _last_word(text[: len(text) - len(tail)])
-            for entry in self._beginning(tail, earlier, k + SPARE):
+            for entry in self._own.beginning(tail, earlier, k + SPARE):
                 # Chinese has no word to replace, so a candidate is what is still to come.
                 word = entry.text[len(tail) :] if has_han(tail) else _own_case(entry.text, tail)
-                share = self._own_share(entry.text, earlier) or IMPORTED_SHARE
+                share = self._own.share(entry.text, earlier) or IMPORTED_SHARE
                 if tail != prefix:
                     share = min(share * BEGUN_LIFT, max(share, PAIR_SHARE))
-                own[_fold(word)] = max(share, own.get(_fold(word), 0.0))
-                if (entry.added and entry.uses) or _fold(word) not in spellings:
-                    spellings[_fold(word)] = word
+                own[lowered(word)] = max(share, own.get(lowered(word), 0.0))
+                if (entry.added and entry.uses) or lowered(word) not in spellings:
+                    spellings[lowered(word)] = word
         own.pop("", None)
-        per_word, per_pair, pair_uses = self._shares(after)
-        model_share = 1 - per_pair * pair_uses - per_word * self.memory.word_uses
+        model_share = self._own.model_share(after)
         for word, log_prob in modelled:
-            own[_fold(word)] += model_share * math.exp(log_prob)
+            own[lowered(word)] += model_share * math.exp(log_prob)
         best = nlargest(k, filter(own.get, own), key=own.__getitem__)
         return [Candidate(spellings[word], min(0.0, math.log(own[word]))) for word in best]
 
-    def _shares(self, after: str) -> tuple[float, float, int]:
-        """Return the probability for a use of a word and of a pair, and the pairs' uses."""
-        if self._pair_uses[:2] != (after, self.memory.revision):
-            uses = sum(entry.uses for entry in self.memory.group(("after", after)))
-            self._pair_uses = after, self.memory.revision, uses
-        uses = self._pair_uses[2]
-        per_word = WORD_SHARE / (self.memory.word_uses + WORD_PATIENCE)
-        return per_word, PAIR_SHARE / (uses + PAIR_PATIENCE), uses
-
-    def _own_share(self, word: str, after: str) -> float:
-        """Return the probability that the user's counts give a word."""
-        per_word, per_pair, _ = self._shares(after)
-        alone = self.memory.get(Entry(word))
-        paired = self.memory.get(Entry(word, after=after)) if after else None
-        return per_word * (alone.uses if alone else 0) + per_pair * (paired.uses if paired else 0)
-
-    def _beginning(self, typed: str, after: str, count: int) -> list[Entry]:
-        """Return the user's likeliest words that begin with `typed`."""
-        key = _key(typed)
-        pairs = [e for e in self.memory.group(("after", after)) if fold(e.text).startswith(key)]
-        found = nlargest(count, reversed(pairs), key=lambda entry: entry.uses)
-        return (self.memory.words(key, count) if key else []) + found
-
     def _may_correct(self, typed: str) -> bool:
         """Whether it is one or two words, and neither is the user's own."""
-        words = _fold(typed).split(" ")
+        words = lowered(typed).split(" ")
         return (
             len(words) <= 2
-            and len(_fold(typed)) <= LONGEST
+            and len(lowered(typed)) <= LONGEST
             and not has_han(typed)
-            and all(is_word(word) and not self._is_own(word) for word in words)
+            and all(is_word(word) and not self._own.has(word) for word in words)
         )
-
-    def _is_own(self, word: str) -> bool:
-        return bool(self._own_spelling(word) or self._own_spelling(word.removesuffix("'s")))
-
-    def _own_spelling(self, word: str) -> str | None:
-        """Return how the user spells a lower-case word, if it is one of their own."""
-        entry = self.memory.get(Entry(word))
-        if entry and (entry.added or self._corrector.rank(word) > COMMON_WORDS):
-            return entry.text
-        return self._imported().spellings.get(word)
-
-    def _imported(self) -> "_Imports":
-        if self._imports.entries is not self.memory.imported:
-            self._imports = _Imports(self.memory.imported)
-        return self._imports
 
     def _may_join(self, word: str) -> bool:
         in_pieces = self._lm.predictor.parts.in_pieces
-        return in_pieces or self._corrector.knows(word) or self._is_own(word)
+        return in_pieces or self._corrector.knows(word) or self._own.has(word)
 
     def _scores(self, typed: str, context: str, *, unfinished: bool) -> dict[str, float]:
         """Return ln P(word, and that it was typed so) for words in lower case."""
-        word, ending = _fold(typed), ""
+        word, ending = lowered(typed), ""
         if word.endswith("'s") and not self._corrector.knows(word):
             word, ending = word[:-2], "'s"
-        own = self._own_words_like(word, _last_word(context), unfinished)
+        own = self._own.like(word, _last_word(context), unfinished)
         guesses, scores = self._corrector.search(context, word, own, unfinished=unfinished)
         starts_sentence = context.rstrip(" ")[-1:] in "\n.!?"
         looks_named = not typed[starts_sentence:].islower() and typed[starts_sentence:].strip()
@@ -266,53 +219,16 @@ class Completer:
         pairs = zip(guesses, scores.tolist(), strict=True)
         return {guess.word + ending: score for guess, score in pairs if score > -math.inf}
 
-    def _own_words_like(self, typed: str, after: str, unfinished: bool) -> dict[str, float]:
-        """Return the log-probabilities of the user's words that may be an edit or two away."""
-        if not len(self.memory):
-            return {}
-        found = dict.fromkeys(self._imported().near(typed, unfinished), math.log(IMPORTED_SHARE))
-        letters = set(typed)
-        for first in set(typed[:2]):
-            for entry in self.memory.group(("letter", first)):
-                word = entry.text.lower()
-                compared = word[: len(typed) + 1] if unfinished else word
-                is_like = abs(len(compared) - len(typed)) < 3 and len(letters ^ set(compared)) < 4
-                if is_like and word != typed and is_word(word) and self._own_spelling(word):
-                    found[word] = math.log(self._own_share(word, after))
-        return found
-
     def _write(self, word: str, typed: str) -> str:
         """Spell a lower-case word as usual, with the typed capitals and kind of apostrophe."""
-        if word == _fold(typed):
+        if word == lowered(typed):
             is_i = word.partition("'")[0] == "i" and self._corrector.spell("i") == "I"
             return "I" + typed[1:] if is_i else typed
-        spelling = self._own_spelling(word) or self._corrector.spell(word)
+        spelling = self._own.spelling(word) or self._corrector.spell(word)
         if "’" in typed:
             spelling = spelling.replace("'", "’")
         # After a slip, the typed capitals no longer line up with the word's letters.
         return _own_case(spelling, typed if typed.isupper() else typed[:1])
-
-
-class _Imports:
-    """The imported words that can be corrections. They are too many to look through for each."""
-
-    def __init__(self, entries: tuple[Entry, ...]) -> None:
-        self.entries = entries
-        texts = (entry.text for entry in entries if not has_han(entry.text))
-        self.spellings = {text.lower(): text for text in texts if is_word(text.lower())}
-        self._index = Spellings(list(self.spellings))
-
-    def near(self, typed: str, unfinished: bool) -> list[str]:
-        places, costs = self._index.near(typed, unfinished=unfinished)
-        return [self._index.words[place] for place in places[costs.argsort()[:NEAR_IMPORTS]]]
-
-
-def _fold(word: str) -> str:
-    return fold_apostrophes(word).lower()
-
-
-def _key(word: str) -> str:
-    return fold(fold_apostrophes(word))
 
 
 def _cleaned(word: str) -> str:
@@ -360,5 +276,5 @@ def _last_word(text: str) -> str:
     text = text[-200:].rstrip(" ")
     if has_han(text[-1:]):
         return text[-2:] if has_han(text[-2:-1]) else text[-1]
-    word = _fold(split_at_cursor(text)[1])
+    word = lowered(split_at_cursor(text)[1])
     return "" if any(map(str.isdigit, word)) else word

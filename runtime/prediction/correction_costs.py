@@ -99,7 +99,9 @@ def _key_distances() -> NDArray[np.float64]:
     places = np.full(len(_KEYS), np.nan, complex)
     for height, (row, shift) in enumerate(ROWS.items()):
         places[[_KEYS.index(key) for key in row]] = np.arange(len(row)) + shift + 1j * height
-    return np.nan_to_num(abs(places[:, None] - places), nan=np.inf)
+    distances: NDArray[np.float64] = abs(places[:, None] - places)
+    distances[np.isnan(distances)] = np.inf
+    return distances
 
 
 class Keyboard:
@@ -146,10 +148,12 @@ class Keyboard:
                 np.minimum(new[2:], before[:-2] + swapped[place - 1], out=new[2:])
             before, row = row, np.minimum.accumulate(new)
         totals: Floats = row[1:] + missing.cumsum(0)
+        least: Floats
         if unfinished:
-            least: Floats = np.where(words > 0, totals, np.inf).min(0)
-            return least
-        return totals[lengths - 1, np.arange(len(lengths))]
+            least = np.where(words > 0, totals, np.inf).min(0)
+        else:
+            least = totals[lengths - 1, np.arange(len(lengths))]
+        return least
 
     def _missing_costs(self, words: Codes, lengths: Ids) -> Floats:
         """Return the cost [L, N] of leaving out each letter."""
@@ -259,4 +263,5 @@ class LetterTrigrams:
         size = len(_KEYS)
         keys = np.full((LONGEST + 3, words.shape[1]), _SPACE)
         keys[2:-1] = np.where(words > 0, _keys(words), _SPACE)
-        return (keys[:-2] * size + keys[1:-1]) * size + keys[2:]
+        trigrams: Ids = (keys[:-2] * size + keys[1:-1]) * size + keys[2:]
+        return trigrams

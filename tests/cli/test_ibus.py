@@ -34,9 +34,10 @@ class Desktop:
 
     def log_in(self):
         """Start the daemon with the variables of environment.d, as a desktop does."""
-        script = f'set -a; for f in ~/.config/environment.d/*; do [ -e "$f" ] && . "$f"; done; exec {DAEMON}'
-        self.start(["sh", "-c", f'{script} --cache=none --timeout=90000 --address="$IBUS_ADDRESS"'])
-        deadline = time.monotonic() + 60
+        settings = 'for f in ~/.config/environment.d/*; do [ -e "$f" ] && . "$f"; done'
+        daemon = f'{DAEMON} --timeout=90000 --address="$IBUS_ADDRESS"'
+        self.start(["sh", "-c", f"set -a; {settings}; exec {daemon}"])
+        deadline = time.monotonic() + 120
         while not self._address.exists():
             assert time.monotonic() < deadline
             time.sleep(0.05)
@@ -74,6 +75,7 @@ def desktop(home, monkeypatch):
 
 def test_an_installed_pinyin_engine_types_and_can_be_removed(workshop, desktop, lmtool):
     model = shutil.copy(workshop.file("chinese"), desktop.home / "it's <zh>.onnx")
+    subprocess.run(["ibus", "write-cache"], check=True)  # as any earlier login has left it
     lmtool("ibus", model, "--install", "--fuzzy", "z/zh")
     desktop.log_in()
     desktop("engine", "lmtool-pinyin")

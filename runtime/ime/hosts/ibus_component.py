@@ -2,11 +2,14 @@
 
 import os
 import shlex
+import shutil
+import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
+from ...errors import InputError
 from ...files.atomic import write_atomically
 
 SYSTEM_COMPONENTS = "/usr/share/ibus/component"
@@ -43,6 +46,8 @@ class Component(NamedTuple):
 
     def install(self, command: Sequence[str]) -> list[Path]:
         """Have IBus start `command` for this engine, and return the files that were written."""
+        if not shutil.which("ibus"):
+            raise InputError("IBus is not installed. On Debian and Ubuntu: apt install ibus")
         root = ElementTree.Element("component")
         fields = {"name": self.name, "description": "lmtool", "exec": shlex.join(command)}
         _add(root, fields | dict.fromkeys(["version", "author", "homepage", "textdomain"], ""))
@@ -60,6 +65,12 @@ class Component(NamedTuple):
         for path, data in files.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             write_atomically(path, data)
+        # Until the system's own components change, IBus trusts its cache and ignores the variable.
+        folders = (os.environ.get("IBUS_COMPONENT_PATH") or SYSTEM_COMPONENTS).split(":")
+        search_path = ":".join(dict.fromkeys([*folders, str(self.path.parent)]))
+        subprocess.run(
+            ["ibus", "write-cache"], env=os.environ | {"IBUS_COMPONENT_PATH": search_path}
+        )
         return list(files)
 
 

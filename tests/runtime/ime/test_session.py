@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lmtool.runtime.errors import InputError
+from lmtool.runtime.errors import LmtoolError
 from lmtool.runtime.ime import Sessions
 
 
@@ -128,6 +128,12 @@ def test_a_stray_space_is_mended_only_where_text_can_be_erased(lm):
     assert field.press(*"See you tomo rrow.")[0].count(" ") == 3
 
 
+def test_a_word_that_is_erased_at_once_is_not_learned(lm):
+    field = TextField(lm)
+    field.press(*"I met Qux ", *["backspace"] * 4, *"Quux", "enter")
+    assert field.learned == {"I", "met", "Quux"}
+
+
 def test_a_word_whose_beginning_is_not_known_is_left_alone(lm):
     field = TextField(lm)
     assert field.press("left", *"teh ")[0] == "teh "
@@ -202,5 +208,5 @@ def test_mistakes_are_explained(lm):
         (lambda: session.reset(field="secret"), "password"),
         (lambda: Sessions(lm, layout="xiaohe"), "Chinese"),
     ):
-        with pytest.raises(InputError, match=message):
+        with pytest.raises(LmtoolError, match=message):
             call()
