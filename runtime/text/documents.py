@@ -11,7 +11,7 @@ from ..chunks import chunks
 from ..errors import InputError
 from ..files.lines import COMPRESSED_SUFFIXES, read_fragments, whole_lines
 from . import records, transcripts
-from .characters import compiled
+from .characters import compiled, drop_control
 from .markup import read_html, read_markdown, strip_html
 from .settings import Format, ReadingSettings
 from .wrapping import join_lines, sections, unwrap
@@ -107,7 +107,7 @@ class Document:
         fragments = read_fragments(path, reading.encoding, LONGEST_PARAGRAPH, progress=progress)
         start = next(chunks(fragments, lambda part: len(part[0]) + 1, _JUDGED_CHARACTERS), [])
         fragments, head = chain(start, fragments), list(whole_lines(start, path))
-        sample = [line[:1000] for line in head if line.strip()][:_JUDGED_LINES]
+        sample = [_plain(line[:1000]) for line in head if line.strip()][:_JUDGED_LINES]
         if self.format == "auto":
             self.format = self._format_by_content(head, sample) if sample else "text"
 
@@ -121,6 +121,8 @@ class Document:
         if self.format == "html" and reading.html == "drop":
             return self._page(fragments)
         lines = _bounded(fragments)
+        if self.format not in ("text", "html") and not self._verbatim:
+            lines = map(_plain, lines)
         if self.format == "subtitles":
             return _bounded(transcripts.read_subtitles(lines, sample))
         if self.format == "kaldi":
@@ -144,14 +146,15 @@ class Document:
                 "".join(sample[:2])
             ):
                 return "html"
-            if transcripts.is_chat(sample):
-                self._check_names(sample)
-                return "chat"
-        if records.is_table(head, field, tabs=True):
+        is_kaldi = transcripts.is_kaldi(sample, self.path.name.partition(".")[0])
+        if not is_kaldi and records.is_table(head, field, tabs=True):
             return "tsv"
         if records.is_table(head, field, tabs=False):
             return "csv"
-        if transcripts.is_kaldi(sample, self.path.name.partition(".")[0]):
+        if not self._verbatim and transcripts.is_chat(sample):
+            self._check_names(sample)
+            return "chat"
+        if is_kaldi:
             return "kaldi"
         blocks = sum(bool(compiled(_MARKDOWN_BLOCK).match(line)) for line in sample)
         inline = sum(bool(compiled(_MARKDOWN_INLINE).search(line)) for line in sample)
@@ -201,6 +204,11 @@ class Document:
             self._detail = ", hard-wrapped, so lines are joined"
         elif joined:
             self._detail = f", with {joined:,} of {count:,} lines joined as hard-wrapped"
+
+
+def _plain(line: str) -> str:
+    """Remove what would hide a line's ids, times or markup."""
+    return drop_control(line).replace("\xa0", " ")
 
 
 def count_characters(text: str) -> int:

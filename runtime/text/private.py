@@ -29,7 +29,9 @@ _NUMBER = r"""(?x) (?=[\d+(]) (?<!\d) (?:
     (?: (?:1\d|20)\d\d(?P<a>[-./])[01]?\d(?P=a)[0-3]?\d
       | [0-3]?\d(?P<b>[-./])[0-3]?\d(?P=b)(?:19|20)\d\d
       | [012]?\d:[0-5]\d(?::[0-5]\d)? | \d{1,3}(?:,\d{3}){1,4} ) (?![-.,]?\d)
-  | (?P<digits> \+?\(?\d++ (?: (?:\)[-. ]?|[-. ]?\(|\ -\ |[-./ ]) \d++(?!:\d\d|,\d{3}\b) )*+ )
+  | (?P<digits> \+?\(?\d++ (?:
+        (?:\)[-. ]?|[-. ]?\(|\ -\ |[-./ ]) (?!\d\d?:\d\d|\d{1,3},\d{3}\b) \d++
+    )*+ )
 )"""
 _THOUSANDS = r"[1-9]\d{0,2}(?:(?:\.\d{3}){1,2}|(?: \d{3}){1,2}|(?:[. ]\d{3})*[. ]000)"
 _AMOUNT = r"[1-9]\d{0,8}(?:\.\d{1,4})?"
@@ -98,7 +100,7 @@ def _find(text: str) -> Iterator[Span]:
     if has_digit or any(map(lower.__contains__, _ANY_SECRET)):
         for match in compiled(_LABELLED).finditer(text):
             value = match["value"] or match["word"]
-            if match["word"] or not _is_ordinary(value, text, match.end()):
+            if match["word"] or not _is_ordinary(match):
                 yield match.end() - len(value), match.end() - len(value) + len(value.rstrip(".!"))
     if has_digit:
         yield from (match.span() for match in compiled(_IBAN).finditer(text))
@@ -122,15 +124,17 @@ def _spoken(pattern: str, text: str) -> Iterator[Span]:
             yield match.span()
 
 
-def _is_ordinary(value: str, text: str, end: int) -> bool:
+def _is_ordinary(labelled: re.Match[str]) -> bool:
     """Whether what follows a word such as "phone" is a count or a date: "phone 20th", 电话300次."""
-    value = value.rstrip(".!")
+    value = labelled["value"].rstrip(".!")
     if len(value) < 3 or not any(map(str.isdigit, value)):
         return True
-    is_known = compiled(r"\d+(?:st|nd|rd|th|[ap]m|-[a-z-]+)|\d+\.\d\d?|11[029]|120|911").fullmatch(
-        value
-    )
-    return bool(is_known or compiled(f"{_UNIT}|[年月日个多]").match(text, end))
+    is_code = compiled("(?i)pin|cv|otp|code|pass|login|name|ending|[码号]").search(labelled[0])
+    if not is_code and compiled(r"(?:19|20)\d\d|[A-Za-z]+\d\d?").fullmatch(value):
+        return True
+    known = r"\d+(?:st|nd|rd|th|[ap]m|-[a-z-]+)|\d+\.\d\d?|11[029]|120|911"
+    counts = compiled(f"{_UNIT}|[年月日个多]").match(labelled.string, labelled.end())
+    return bool(counts or compiled(known).fullmatch(value))
 
 
 def _is_private_number(match: re.Match[str]) -> bool:

@@ -62,7 +62,7 @@ def read_table(
     sample = list(islice(lines, _SAMPLED_ROWS))
     if sample and compiled(r'"?sep=."?').fullmatch(sample[0]):  # Excel's hint
         sample[0] = ""
-    delimiter = "\t" if tabs else _delimiter(sample, field)
+    delimiter = "\t" if tabs and any("\t" in line for line in sample) else _delimiter(sample, field)
     # Most tab-separated corpora never quote, so that a quote in one is plain text.
     quotes = delimiter != "\t" or _is_quoted(sample)
     start = _parse(sample, delimiter, quotes=quotes)
@@ -211,6 +211,9 @@ def _top(rows: Sequence[Row], field: str) -> tuple[int, int]:
             return number, len(row)
     usual = Counter(filled).most_common(1)[0][0]
     top = next(number for number, count in enumerate(filled) if count >= min(usual, 2))
+    headers = [usual > 1 and _is_header(row) for row in rows[top:]]
+    if headers[:2] == [True, True] and not any(headers[2:]):
+        top += 1  # The upper of two rows names groups of columns.
     is_one_column = filled[0] == 1 and compiled(r"\w+").fullmatch(rows[0][0]) and top == 1
     if is_one_column and not _is_header(rows[1]) and len(rows[0]) == 1:
         return 0, 1
@@ -267,5 +270,7 @@ def _text_columns(rows: Sequence[Row], width: int) -> list[int]:
         cells = [row[column][:200] for row in rows if len(row) > column and row[column].strip()]
         count = sum(len(compiled(_WORD).findall(cell)) for cell in cells)
         words.append(count / max(len(cells), len(rows) / 2, 1))
+        if words[-1] < _WORDS_OF_PROSE and len(set(cells)) < len(cells) / 2 and width > 1:
+            words[-1] = 0  # Labels or names, which repeat.
     prose = [column for column in range(width) if words[column] >= _WORDS_OF_PROSE]
     return prose or [column for column in range(width) if words[column] >= 0.8]

@@ -30,12 +30,12 @@ _MOMENT = (
     rf"(?:{_DATE}(?:,?\s*|T| at ){_TIME}|{_TIME},?\s+{_DATE}|{_DATE}(?<!日)|(?=\D*\d+:){_TIME})"
 )
 _STAMP = rf"(?:[\[(]{_MOMENT}[\])]|{_MOMENT}(?![\d,，]))"
-_STAMPED = rf"[\u200e\s]*{_STAMP}(?:\s*[-–|]\s)?\s*"
+_STAMPED = rf"\s*{_STAMP}(?:\s*[-–|]\s)?\s*"
 _NAME = r"(?:<[^<>]{1,30}>|\[[^\[\]]{1,30}\]:?|[^\t:：,，。!?]{1,40}(?:：|:(?!//)(?!\d\d)|\t))\s*"
 # Telegram, Discord and WeChat put the name first.
 _NAME_FIRST = rf"[^\s:：.。]+(?: [^\s:：.。]+){{0,2}}?,?(?: [-—])? {_STAMP}(?:\s*$|[:：]\s*)"
 _NO_MESSAGE = (
-    r"\u200e?(?:<[^<>]*(?:omitted|attached|edited)[^<>]*>|\w+ omitted|\[\w{1,6}\]"
+    r"(?:<[^<>]*(?:omitted|attached|edited)[^<>]*>|\w+ omitted|\[\w{1,6}\]"
     r"|(?:This message was|You) deleted(?: this message)?\.?|Messages and calls are end-to-end.*)"
 )
 
@@ -100,10 +100,12 @@ def is_kaldi(sample: Sequence[str], name: str) -> bool:
     ids = [line.split(maxsplit=1)[0] for line in sample]
     # In a file that has Kaldi's name for it, an id needs no digit.
     pattern = rf"(?:{_UTTERANCE_ID}|\S+[-_]\S+|\d+) " if name == "text" else f"{_UTTERANCE_ID} "
-    like_ids = sum(compiled(pattern).match(f"{first} ") is not None for first in ids)
+    like_ids = [compiled(pattern).match(f"{first} ") is not None for first in ids]
+    if not like_ids[0] or sample[0].count("\t") > 1:  # A table, with a header or more columns.
+        return False
     followed = sum(len(line.split(maxsplit=1)) > 1 for line in sample)
     is_sure = len(ids) > 1 or name == "text" or sum(map(str.isdigit, ids[0])) >= 6
-    is_regular = min(like_ids, len(set(ids))) >= 0.9 * len(ids) and followed >= len(ids) / 2
+    is_regular = min(sum(like_ids), len(set(ids))) >= 0.9 * len(ids) and followed >= len(ids) / 2
     return is_sure and is_regular and all(map(str.isascii, ids))
 
 

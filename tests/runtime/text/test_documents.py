@@ -44,6 +44,10 @@ FILES = {
     "capitals.csv": table([" Id", " Who", " Text", " Day"]),
     "semicolons.csv": "sep=;\n" + table(UNNAMED, ";"),
     "titled.csv": "Export of March,,,\n,,,\n" + table(UNNAMED) + ",,,\n",
+    "grouped.csv": "About,,Words,When\n" + table(UNNAMED),
+    "commas.tsv": table(NAMED),
+    "labelled.txt": each("good\t{text}\t{n}\n"),
+    "coloured.txt": each("\x1b[1mutt{n}\x1b[0m\xa0{text}\n"),
     "bare.csv": "sentence\n" + each("{text}\n"),
     "unquoted.csv": "id,text\n" + each("{n},{text}\n"),
     "typed.csv": "id,type,content\n" + each("{n},text,{text}\n"),
@@ -117,6 +121,8 @@ def test_a_table_with_no_plain_choice_lists_its_columns(read):
         read("a.csv", both)
     assert read("a.csv", both, text_field="title") == ["The title of this one"] * 9
     assert read("a.csv", both, text_field="3") == ["The body,", "in two lines"] * 9
+    with pytest.raises(InputError, match="columns are: id, who"):
+        read("a.csv", "id,who\n" + each("{n},Ann Lee\n"))
     with pytest.raises(InputError, match='no column "absent"'):
         read("a.csv", table(UNNAMED), text_field="absent")
 

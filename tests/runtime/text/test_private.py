@@ -25,7 +25,13 @@ ORDINARY = [
     *("$1,250,000", "$1234567", "1234567元", "1.250,50", "1.250.000", "19.99", "12345.67"),
     *("10000000", "5000-8000", "500-1000", "3.14159265", "mp3", "COVID-19", "iPhone15", "H1N1"),
     *("1920x1080", "RTX4090", "10000km", "the 21st", "@anna", "meet @ noon", "call 911"),
-    *("my password is wrong", "phone 2 of them", "one two three four five six seven", "2019年"),
+    *(
+        "my password is wrong",
+        "phone 2 of them",
+        "the phone was 1999",
+        "one two three four five six seven",
+        "2019年",
+    ),
     *("internationalisation-ready", "in 2019 100 men", "on May 5 2019 12 left", "3-4 1990s"),
 ]
 
@@ -38,7 +44,7 @@ def test_private_text_becomes_unknown(secret, around):
 
 @pytest.mark.parametrize(
     "text",
-    ["My PIN is {4821}.", "account no. {482913}", "password: {swordfish}", "验证码是{4821}，快"],
+    ["My PIN is {1999}.", "account no. {482913}", "password: {swordfish}", "验证码是{4821}，快"],
 )
 def test_a_short_secret_is_known_by_its_label(text):
     before, secret, after = text.replace("}", "{").split("{")
