@@ -20,13 +20,13 @@ from ..error_rates import count_errors
 from ..hotwords import HotwordList, Hotwords, parse_hotwords
 from ..rescoring.features import Features
 from ..rescoring.tuning import tune
-from ..rescoring.weights import Weights
+from ..rescoring.weights import COLUMNS, Weights
 from ..transcripts import Hypothesis, Utterance, word_splitter
 from .boosting import Booster
 from .frames import FrameReader, check_logits, greedy_text
 from .histories import Histories
 from .labels import Labels, LabelSource
-from .paths import Rival, RunningText, Transcript, transcripts
+from .paths import RunningText, Transcript, transcripts
 from .search import Limits, Requests, Search
 from .spelling import Speller
 
@@ -176,7 +176,8 @@ class CtcDecoder:
                     scores[text] = max(score, scores.get(text, score))
                 if np.ptp(counts := count_errors(split, reference, scores)):
                     utterance = Utterance("", [Hypothesis(*pair) for pair in scores.items()])
-                    features.append(measure([(utterance, state)])[1])
+                    features.append(rows := measure([(utterance, state)])[1])
+                    rows[:, COLUMNS["lm_weight"]] -= list(map(self._speller.surcharge, scores))
                     errors.append(counts)
             if not features:
                 warnings.warn("These utterances leave nothing to tune on.", stacklevel=2)
@@ -238,7 +239,7 @@ class CtcStream:
             _run(self._histories, [self], [self._search.finish()])
         shift = self._frames.best_log_prob
         ends = [
-            Rival(total + shift, total + shift - history.score, path)
+            (total + shift, total + shift - history.score, path)
             for total, history, _, _, path in self._search.beam
         ]
         return transcripts(ends, self._labels.texts, count)

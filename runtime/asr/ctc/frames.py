@@ -12,8 +12,9 @@ from .labels import Labels
 BLANK = -1  # Stands for every label that has no text.
 BLOCK_VALUES = 1 << 18
 
-# A frame's number, and its likeliest labels, best first, with log-probabilities less the best's.
-Frame = tuple[int, Iterable[tuple[int, float]]]
+# A frame's number; whether it follows a certain blank; and its likeliest labels, best first, with
+# their log-probabilities less the best's.
+Frame = tuple[int, bool, Iterable[tuple[int, float]]]
 
 
 def check_logits(logits: ArrayLike, labels: Labels, name: str = "The logits") -> NDArray[Any]:
@@ -69,7 +70,7 @@ class FrameReader:
         self.best_log_prob = 0.0  # of the path that takes each frame's best label
 
     def read(self, logits: NDArray[Any]) -> Iterator[Frame]:
-        """Yield the frames of checked logits, but only the first of a run of certain blanks."""
+        """Yield the frames of checked logits, except those that are certainly blank."""
         is_linear = _are_probabilities(logits)
         size = max(BLOCK_VALUES // logits.shape[1], 1)
         for first in range(0, len(logits), size):
@@ -92,19 +93,19 @@ class FrameReader:
         labels, counts = self._numbers[columns[order]], np.bincount(rows)
         ends = counts.cumsum()
         silent = (counts == 1) & (labels[ends - 1] == BLANK)
-        kept = (~(silent & np.concatenate([[self._in_silence], silent[:-1]]))).nonzero()[0]
-        spans = (kept + self.count).tolist(), (ends - counts)[kept].tolist(), ends[kept].tolist()
+        kept, follows = (~silent).nonzero()[0], np.concatenate([[self._in_silence], silent[:-1]])
+        facts = kept + self.count, follows[kept], (ends - counts)[kept], ends[kept]
         self._in_silence, self.count = silent[-1], self.count + len(scores)
-        return _frames(labels.tolist(), found[order].tolist(), *spans)
+        return _frames(labels.tolist(), found[order].tolist(), *(f.tolist() for f in facts))
 
 
-def _frames(labels: list[int], log_probs: list[float], *spans: list[int]) -> Iterator[Frame]:
+def _frames(labels: list[int], log_probs: list[float], *facts: list[Any]) -> Iterator[Frame]:
     """Make each frame only when it is needed: a block of them would keep the collector busy."""
-    for number, low, high in zip(*spans, strict=True):
+    for number, follows, low, high in zip(*facts, strict=True):
         if high - low == 1:
-            yield number, ((labels[low], 0.0),)
+            yield number, follows, ((labels[low], 0.0),)
         else:
-            yield number, zip(labels[low:high], log_probs[low:high])  # noqa: B905
+            yield number, follows, zip(labels[low:high], log_probs[low:high])  # noqa: B905
 
 
 def _are_probabilities(logits: NDArray[Any]) -> bool:

@@ -13,16 +13,11 @@ from ...text.characters import HAN, compiled
 #   FORK     where the search dropped a hypothesis that ended like this one; `value` is a `Rival`
 Path = tuple[Any, int, Any] | None
 REPEAT, FORK = -2, -3
+# A total, an acoustic score and a path. In a fork, the winner's scores are subtracted from both.
+# All these are plain tuples, since the garbage collector soon stops looking at those.
+Rival = tuple[float, float, Path]
 # Many paths spell the same text, so a list of N texts may look at this many times N.
 PATHS_PER_TEXT = 8
-
-
-class Rival(NamedTuple):
-    """A path with its total and its acoustic score. In a fork, both are less the winner's."""
-
-    total: float
-    acoustic: float
-    path: Path
 
 
 class TimedWord(NamedTuple):
@@ -73,8 +68,9 @@ def _best_paths(ends: Sequence[Rival]) -> Iterator[tuple[float, float, list[tupl
         while path is not None:
             path, kind, value = path
             if kind == FORK:
-                scores = cost - value.total, next(order), acoustic + value.acoustic
-                heapq.heappush(heap, (*scores, value.path, links, len(links)))
+                total_gap, acoustic_gap, rival = value
+                scores = cost - total_gap, next(order), acoustic + acoustic_gap
+                heapq.heappush(heap, (*scores, rival, links, len(links)))
             else:
                 links.append((kind, value))
         yield -cost, acoustic, links

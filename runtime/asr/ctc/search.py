@@ -19,7 +19,7 @@ from .spelling import SENTENCE_END, Speller
 #   total     the acoustic score, the history's score, and the estimate for the spelling
 #   history   the finished words
 #   spelling  the text since the last of those
-#   last      the label of the latest frame
+#   last      the label of the latest frame that was not certainly blank
 #   path      the labels so far, with their frames
 Hypothesis = tuple[float, History, str, int, Path]
 Requests = Generator[list[History], None, None]
@@ -55,7 +55,7 @@ class Search:
         beam, moves, extend = self.beam, self._speller.moves, self._histories.extend
         width, margin = self._limits.width, self._limits.margin
         letterless, has_hotwords = self._speller.letterless, bool(self._speller.booster)
-        for frame, choices in frames:
+        for frame, follows_blank, choices in frames:
             floor = self._floor(beam[0]) if has_hotwords else beam[0][0] - margin
             found: dict[tuple[History, str, int], Hypothesis] = {}
             for label, log_prob in choices:
@@ -65,7 +65,7 @@ class Search:
                         break
                     if label == BLANK:
                         pass
-                    elif label == last:
+                    elif label == last and not follows_blank:
                         path = path, REPEAT, frame
                     else:
                         path = path, label, frame
@@ -137,6 +137,6 @@ class Search:
             key = history.tail, history.match.words, spelling, last
             if (best := kept.setdefault(key, entry)) is not entry:
                 behind = total - best[0]
-                rival = Rival(behind, behind - history.score + best[1].score, path)
+                rival: Rival = behind, behind - history.score + best[1].score, path
                 kept[key] = best[0], best[1], spelling, last, (best[4], FORK, rival)
         return list(kept.values())

@@ -22,6 +22,9 @@ PIECE_SHARE = 0.5
 # A spelling that has left the vocabulary pays this share of its penalty at once. With all of it,
 # the beam drops a name for known words that fit its first letters and then fail.
 EARLY_PENALTY_SHARE = 0.8
+# Each letter of an unknown word beyond the usual length costs so many nats more. Otherwise a wide
+# beam would join the words after a name onto it, and get them for nothing.
+USUAL_LENGTH, LETTER_COST = 7, 2.0
 # In nats. A model without punctuation reads "did'" as "did", though few words are written so.
 STRAY_APOSTROPHE_COST = 7.0
 # Frequencies fall with the rank, and from about this one on with its square.
@@ -39,11 +42,12 @@ class Word(NamedTuple):
     tokens: list[Token]
     parts: tuple[str, ...]  # as hotwords are matched
     length: int  # how many length bonuses it earns
-    penalty: float  # what its unknown tokens cost beyond `<unk>`, weighted
+    penalty: float  # what it costs beyond the model's score for `tokens`, weighted
+    surcharge: float  # the part of that which rescoring does not charge, in nats
     estimate: float  # of the log-probability of `tokens`, in no context
 
 
-SENTENCE_END = Word("", [END], (), 0, 0.0, 0.0)
+SENTENCE_END = Word("", [END], (), 0, 0.0, 0.0, 0.0)
 
 # What a label does to a *spelling*, the text since the last finished word: the new spelling, the
 # change in its estimated score, and the words that the label finishes.
@@ -93,27 +97,37 @@ class Speller:
         """Return what follows from adding `text` to a spelling."""
         finished, rest = self._split_finished(spelling + text)
         gain = self._estimates[rest] - self._estimates[spelling]
+        if not finished:
+            return rest, gain, ()
         return rest, gain, tuple(map(self._words.__getitem__, finished))
+
+    def surcharge(self, text: str) -> float:
+        """Return the nats that decoding charges for a text, and rescoring does not."""
+        return sum(self._words[word].surcharge for word in self._split_finished(f"{text} ")[0])
 
     def _word(self, text: str) -> Word:
         encoder = self._lm.encoder
         pieces = encoder.tokenize(text)
         tokens, _ = encoder.encode(pieces)
-        estimate = penalty = 0.0
-        for token in tokens:
+        estimate = penalty = surcharge = 0.0
+        for piece, token in zip(pieces, tokens, strict=True):
             if isinstance(token, str) or token == UNKNOWN:
                 estimate, penalty = estimate - UNKNOWN_TOKEN_COST, penalty + self._penalty
+                surcharge += _length_cost(piece)
             else:
                 estimate += self._log_probs[token]
         if text.strip("'") != text and text.count("'") > "".join(pieces).count("'"):
-            penalty += self._weights.lm_weight * STRAY_APOSTROPHE_COST
+            surcharge += STRAY_APOSTROPHE_COST
+        penalty += self._weights.lm_weight * surcharge
         length, parts = len(self._split_words(text)), self.booster.split(text)
-        return Word(text, tokens, parts, length, penalty, self._share * estimate)
+        return Word(text, tokens, parts, length, penalty, surcharge, self._share * estimate)
 
     def _estimate(self, spelling: str) -> float:
         """Return the weighted score of the words that a spelling may become."""
-        pieces, weights = self._lm.tokenizer.tokenize(spelling), self._weights
-        if not pieces:
+        tokenizer, weights = self._lm.tokenizer, self._weights
+        if self._share == 1 and spelling.isascii() and spelling.isalpha():  # Most are one word.
+            pieces = [tokenizer.normalize(spelling)]
+        elif not (pieces := tokenizer.tokenize(spelling)):
             return 0.0
         log_prob = penalty = 0.0
         for place, piece in enumerate(pieces, 1):
@@ -121,7 +135,7 @@ class Speller:
             if first < (end := end if place == len(pieces) else exact_end):
                 log_prob += math.log(self._sums[end] - self._sums[first])
             else:
-                log_prob -= UNKNOWN_TOKEN_COST
+                log_prob -= UNKNOWN_TOKEN_COST + _length_cost(piece)
                 penalty += EARLY_PENALTY_SHARE * self._penalty
         length = 1 if spelling.isascii() else len(split_words(spelling))
         return weights.lm_weight * self._share * log_prob - penalty + weights.length_bonus * length
@@ -134,3 +148,7 @@ class Speller:
         if (boosted := self.booster.estimate(spelling)) is None:
             return 0.0
         return max(boosted + self._weights.length_bonus - self._estimate(spelling), 0.0)
+
+
+def _length_cost(unknown: str) -> float:
+    return LETTER_COST * max(len(unknown) - USUAL_LENGTH, 0)
