@@ -47,11 +47,17 @@ for rows in BATCH_SIZES[1:]:
     BATCHES[f"streams of {rows:,}"] = Work(
         plain(does.our_beam_searches, rows=rows),
         side_by_side(does.stock_beams, rows),
-        max(100, rows),
+        max(100, 2 * min(rows, 1024)),
         12,
+        takes_ids=True,
     )
 BATCHES["200 sessions"] = Work(
-    plain(does.our_sessions), side_by_side(does.stock_beams, 100), 400, 12, "distinct"
+    plain(does.our_sessions),
+    side_by_side(does.stock_beams, 100),
+    400,
+    12,
+    "distinct",
+    takes_ids=True,
 )
 for rows in BATCH_SIZES:
     BATCHES[f"step_batch of {rows:,}"] = Work(

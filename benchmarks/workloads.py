@@ -1,7 +1,8 @@
 """Each kind of work, done by lmtool through its public API and by a stock way.
 
 Each function takes sentences. It does each of their tokens and `</s>` once, or else returns how
-many tokens it did. lmtool starts from text. The stock ways are given ids, which favours them.
+many tokens it did. lmtool starts from text, except in `Streams`. The stock ways are
+given ids, which favours them.
 """
 
 from collections.abc import Iterator, Sequence
@@ -74,9 +75,9 @@ def our_beams(lm: LanguageModel, texts: Texts, rows: int) -> int:
     return (steps - 1) * rows
 
 
-def our_beam_searches(lm: LanguageModel, texts: Texts, rows: int) -> int:
+def our_beam_searches(lm: LanguageModel, sentences: Ids, rows: int) -> int:
     """Reorder the rows at each step. None is copied or dropped, either of which would save work."""
-    ids = lm.encoder.encode_batch(texts)[0].ids
+    ids = np.concatenate(sentences)
     steps = ids[: len(ids) // rows * rows].reshape(-1, rows)
     streams, parents = lm.streams(rows), np.random.default_rng(0).permutation(rows)
     for tokens in steps:
@@ -85,9 +86,9 @@ def our_beam_searches(lm: LanguageModel, texts: Texts, rows: int) -> int:
     return steps.size - rows
 
 
-def our_sessions(lm: LanguageModel, texts: Texts) -> int:
+def our_sessions(lm: LanguageModel, sentences: Ids) -> int:
     """At each call, a random half of the sessions get a token."""
-    ids, half = lm.encoder.encode_batch(texts)[0].ids, SESSIONS // 2
+    ids, half = np.concatenate(sentences), SESSIONS // 2
     steps = ids[: len(ids) // half * half].reshape(-1, half)
     streams, turns = lm.streams(SESSIONS), np.random.default_rng(0).random((len(steps), SESSIONS))
     for tokens, rows in zip(steps, turns.argpartition(half)[:, :half], strict=True):

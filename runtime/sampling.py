@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import cycle
-from typing import Protocol, Self, cast
+from typing import Any, Protocol, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from .arguments import real_number, whole_number
 from .engines.interface import Floats, Ids, Pool
 from .errors import InputError
-from .scorer import Scorer
+from .scorer import FIRST_SLOT, Scorer
 from .state import State
 from .vocabulary.ids import END
 
@@ -41,22 +41,21 @@ class Sampling:
         writable = vocabulary_size - END
         return min(self.top_k or writable, writable) if self.temperature else 1
 
-    def choose(self, log_probs: Floats, noise: NDArray[np.float64]) -> NDArray[np.intp]:
-        """Pick a column for each of the uniform numbers `noise` [B].
+    def choose(self, log_probs: Floats, noise: Any) -> Any:
+        """Pick columns of `log_probs`, which has the likeliest first, by uniform numbers.
 
-        `log_probs` has the likeliest first. It is [B, K], or [1, K] if all choose from one row.
+        Rows [B, K] take `noise` [B]. One row [K] takes one number, or any array of them.
         """
         weights = log_probs.astype(np.float64)
-        weights -= log_probs[:, :1]
+        weights -= log_probs.item(0) if log_probs.ndim == 1 else log_probs[:, :1]
         weights /= self.temperature or 1
-        cumulative = np.add.accumulate(np.exp(weights, weights), 1)
-        if len(cumulative) == 1:  # Bisection takes a third of the time.
-            row = cumulative[0]
-            return row.searchsorted(noise * row.item(row.searchsorted(self.top_p * row.item(-1))))
+        cumulative = np.add.accumulate(np.exp(weights, weights), -1)
+        if log_probs.ndim == 1:  # Bisection takes a third of the time.
+            last = cumulative.searchsorted(self.top_p * cumulative.item(-1))
+            return cumulative.searchsorted(noise * cumulative.item(last))
         last = (cumulative >= self.top_p * cumulative[:, -1:]).argmax(1)
         mass = cumulative[np.arange(len(last)), last]
-        chosen: NDArray[np.intp] = (cumulative >= (noise * mass)[:, None]).argmax(1)
-        return chosen
+        return (cumulative >= (noise * mass)[:, None]).argmax(1)
 
 
 class DrawingPool(Pool, Protocol):
@@ -78,15 +77,17 @@ def sample(
 
     A stream that has ended keeps yielding `</s>`. Each step draws `random.random(count)`.
     """
-    kept, live = sampling.kept(scorer.size), np.arange(count)
-    log_probs, ids = scorer.top([state], kept)
-    tokens = ids[0].take(sampling.choose(log_probs, random.random(count)))
-    yield tokens
-    # The streams move between the two halves of a pool. The prompt begins in the second.
-    pool, sources = scorer.pool(2 * count), np.full(count, count)
-    scorer.load(pool, [state], sources[:1], live[:1])
+    # The streams move between the two halves of a pool, and the prompt is in the first.
+    pool, kept = scorer.pool_with(state, 2 * count), sampling.kept(scorer.size)
     device = cast(DrawingPool, pool) if hasattr(pool, "draw") else None
-    for half in cycle(np.arange(2 * count).reshape(2, count)):
+    if count == 1 and device is None:
+        yield from _sample_one(pool, kept, sampling, random)
+        return
+    log_probs, ids = pool.top(FIRST_SLOT, kept)
+    tokens = ids.take(sampling.choose(log_probs[0], random.random(count)))
+    yield tokens
+    live, sources = np.arange(count), np.zeros(count, np.int64)
+    for half in cycle([live + count, live]):
         if np.count_nonzero(going := tokens != END) < len(live):
             live, sources, tokens = live[going], sources[going], tokens[going]
             if not len(live):
@@ -96,7 +97,7 @@ def sample(
             pool.advance(sources, tokens, slots)
             log_probs, ids = pool.top(slots, kept)
             places = sampling.choose(log_probs, random.random(count).take(live))
-            steps = [ids.take(places) if len(ids) == 1 else ids[np.arange(len(ids)), places]]
+            steps = [ids[np.arange(len(ids)), places]]
         else:
             noise = random.random((device.draws_at_once(len(live), sampling), count))[:, live]
             drawn = device.draw(sources, tokens, slots, sampling, noise)
@@ -112,8 +113,16 @@ def sample(
         sources = slots
 
 
-def likeliest(log_probs: NDArray[np.float32], count: int) -> NDArray[np.intp]:
-    """Return the columns [B, count] of each row's highest values, best first."""
-    rows = np.arange(len(log_probs))[:, None]
-    best = np.argpartition(log_probs, -count, axis=1)[:, -count:]
-    return best[rows, np.argsort(-log_probs[rows, best], axis=1, kind="stable")]
+def _sample_one(
+    pool: Pool, kept: int, sampling: Sampling, random: "np.random.Generator"
+) -> Iterator[Ids]:
+    """`sample` for one stream, which needs none of a batch's bookkeeping."""
+    slot, other = FIRST_SLOT, FIRST_SLOT + 1
+    while True:
+        log_probs, ids = pool.top(slot, kept)
+        place = sampling.choose(log_probs[0], random.random())
+        yield (token := ids[:, place])
+        if token.item() == END:
+            return
+        pool.advance(slot, token, other)
+        slot, other = other, slot

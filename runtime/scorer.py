@@ -17,7 +17,7 @@ from .state import State
 from .vocabulary.ids import END, UNKNOWN, Token, Tokens, ids_of, token_array
 from .vocabulary.sequences import Sequences
 
-__all__ = ["Scorer", "Token"]
+__all__ = ["FIRST_SLOT", "Batch", "Scorer", "Token"]
 
 # A run of tokens goes to `Engine.walk` in pieces, unless it is so short that steps are faster.
 FEWEST_AT_ONCE, MOST_AT_ONCE = 4, 64
@@ -137,10 +137,6 @@ class Scorer:
         if started:
             yield started()
 
-    def values(self, states: Sequence[State]) -> Floats:  # TEMPORARY
-        self._ask(self.distinct(states)[0], lambda pool, slots: None)
-        return np.concatenate([state._after for state in states])
-
     def begins_sentence(self, state: State) -> bool:
         """Whether the last token was `</s>`, which every text starts with too."""
         return state._token == END
@@ -176,6 +172,13 @@ class Scorer:
     def pool(self, slots: int) -> Pool:
         """Return room for so many states, where the model runs."""
         return self.engine.pool(slots)
+
+    def pool_with(self, state: State, slots: int) -> Pool:
+        """Return a new pool that has `state` in `FIRST_SLOT`."""
+        self.check(state)
+        pool = self.engine.pool(slots)
+        pool.write(FIRST_SLOT, self._value(state))
+        return pool
 
     def grown(self, pool: Pool, used: Ids, slots: int) -> Pool:
         """Return a larger pool, with the same states in the `used` slots."""
@@ -220,9 +223,7 @@ class Scorer:
     def _ask(self, states: Sequence[State], question: Callable[[Pool, Ids], Answer]) -> Answer:
         """Put distinct states into a pool for one question. They keep what is computed there."""
         if len(states) == 1:
-            pool = self.engine.pool(1)
-            pool.write(FIRST_SLOT, self._value(states[0]))
-            return question(pool, FIRST_SLOT)
+            return question(self.pool_with(states[0], 1), FIRST_SLOT)
         pool, slots = self.engine.pool(2 * len(states)), np.arange(len(states))
         computed = self.load(pool, states, slots, slots + len(states))
         answer = question(pool, slots)

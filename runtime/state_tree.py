@@ -12,7 +12,7 @@ from .state import State
 from .vocabulary.ids import Token, Tokens, ids_of
 
 Nodes = Sequence[int] | Ids
-FIRST_CAPACITY = 256
+FIRST_CAPACITY = 64
 
 
 class StateTree:

@@ -63,9 +63,6 @@ class CpuEngine:
     def pool(self, slots: int) -> "CpuPool":
         return CpuPool(self, slots)
 
-    def log_probs(self, states: Floats) -> Floats:  # TEMPORARY
-        return self.softmax.log_probs(states[:, self.softmax.features], None, None)
-
     def warm_up(self) -> None:
         for name in self._parts:
             self.sessions[name]
@@ -152,6 +149,9 @@ class CpuPool:
         self._flush()
         if self._recent and self._recent[0] == key:
             return self._recent[1:]
+        first = slots.item(0)
+        if key == np.arange(first, first + len(slots)).tobytes():  # Neighbours need no copy.
+            return self._values[first : first + len(slots), columns], None
         return self._values[slots, columns], None
 
     def _prepare_one(self, slot: int) -> tuple[Floats, Outputs]:

@@ -67,26 +67,24 @@ class Softmax:
 
     def log_probs(self, features: Floats, heads: Floats | None, columns: Ids | None) -> Floats:
         """Return whole distributions [B, V], or [B, K] from just the bands of the ids [K]."""
-        first, width = self._edges[1], self._edges[-1] if columns is None else len(columns)
-        # For each band that is needed: where it goes in the result, and which of its columns.
-        wanted: list[tuple[int, slice | Ids, slice | Ids]] = []
-        bands = None if columns is None else self._bands.take(columns)
-        for band, (low, high) in enumerate(pairwise(self._edges)):
-            if columns is None:
-                wanted.append((band, slice(low, high), slice(high - low)))
-            elif len(places := (bands == band).nonzero()[0]):
-                wanted.append((band, places, columns[places] - low))
+        edges, needed = self._edges, list(range(1, len(self._names)))
+        if columns is not None and needed:
+            present = self._bands.take(columns).tobytes()
+            needed = [band for band in needed if band in present]
+        if columns is not None and not needed and heads is not None:
+            return heads.take(columns, 1)
+        width = edges[-1] if columns is None else len(columns)
         log_probs = np.empty((len(features), width), np.float32)
         for rows in blocks(0, len(features), FEWEST_BLOCK_ROWS):
             head = self.band(0, features[rows]) if heads is None else heads[rows]
-            for band, to, own in wanted:
-                found = (self.band(band, features[rows]) if band else head)[:, own]
-                if not band:
-                    log_probs[rows, to] = found
-                elif columns is None:
-                    np.add(found, head[:, first + band - 1, None], out=log_probs[rows, to])
-                else:
-                    log_probs[rows, to] = found + head[:, first + band - 1, None]
+            # The bands that are not needed are left unwritten, and are never read.
+            whole = log_probs[rows] if columns is None else np.empty((len(head), edges[-1]), "f4")
+            whole[:, : edges[1]] = head[:, : edges[1]]
+            for band in needed:
+                share, own = head[:, edges[1] + band - 1, None], slice(*edges[band : band + 2])
+                np.add(self.band(band, features[rows]), share, out=whole[:, own])
+            if columns is not None:
+                log_probs[rows] = whole.take(columns, 1)
         return log_probs
 
     def top_one(self, state: Floats, outputs: Outputs, count: int) -> tuple[Floats, Ids]:
@@ -154,17 +152,16 @@ class Softmax:
             return self.band(band, features[rows])[np.arange(len(rows)), columns]
         named = np.zeros(len(features), np.bool_)
         named[rows] = True
-        needed = named.nonzero()[0]
-        places = needed.searchsorted(rows)
-        if len(needed) <= self.block_rows[band]:
-            return self.band(band, features[needed])[places, columns]
-        order = places.argsort(kind="stable")
-        firsts = places[order].searchsorted(np.arange(len(needed) + 1))
-        picked = np.empty(len(rows), np.float32)
-        for block in blocks(0, len(needed), self.block_rows[band]):
-            asked = order[firsts[block.start] : firsts[block.stop]]
-            output = self.band(band, features[needed[block]])
-            picked[asked] = output[places[asked] - block.start, columns[asked]]
+        if len(needed := named.nonzero()[0]) < len(features):
+            features, rows = features[needed], needed.searchsorted(rows)
+        if len(features) <= self.block_rows[band]:
+            return self.band(band, features)[rows, columns]
+        order = rows.argsort(kind="stable")
+        rows, columns, picked = rows[order], columns[order], np.empty(len(rows), np.float32)
+        for block in blocks(0, len(features), self.block_rows[band]):
+            own = slice(*rows.searchsorted([block.start, block.stop]).tolist())
+            output = self.band(band, features[block])
+            picked[order[own]] = output[rows[own] - block.start, columns[own]]
         return picked
 
 

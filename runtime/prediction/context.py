@@ -58,14 +58,9 @@ class ContextReader:
         return tokens
 
     def _after(self, state: State, token: Token | None) -> State:
-        if token in (END, None) and begins_sentence(state):
+        if token in (END, None) and self._scorer.begins_sentence(state):
             return state
         if token is None:
             log_prob, ended = self._scorer.step(state, END)
             return ended if log_prob > self._least_ending else state
         return self._scorer.read(state, [token])
-
-
-def begins_sentence(state: State) -> bool:
-    """Whether the last token was `</s>`, which every text starts with too."""
-    return state._token == END

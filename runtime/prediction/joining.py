@@ -1,94 +1,115 @@
-"""A beam search for words that take several tokens: pieces, contractions and Chinese phrases."""
+"""A best-first search for words of several tokens: pieces, contractions and Chinese phrases."""
 
 import math
-from heapq import nlargest
-from typing import NamedTuple
+from bisect import bisect_left
+from operator import itemgetter
 
 import numpy as np
 
-from ..engines.interface import Floats, Ids
+from ..engines.interface import Floats, Ids, Pool
 from ..scorer import Scorer
-from ..state import State
-from .parts import Parts, Role
+from .parts import Role, WordParts
 
 LONGEST_COMPLETION, LONGEST_PHRASE = 24, 6  # tokens past what is typed
 # Chinese has no spaces, so a phrase goes on by each character that is at least this likely.
 LEAST_PHRASE_PROBABILITY = 0.25
-# One that is less likely than this to stop is half a word, and is not offered.
-LEAST_PHRASE_ENDING = 0.35
+# Before any word is found, a path is worth running if it is within so many nats of the kth best.
+FIRST_MARGIN = 0.8
+FIRST_CAPACITY = 128  # slots
+
+# A word's log-probability and its tokens.
+Word = tuple[float, tuple[int, ...]]
+# The beginning of a word: those two, its last token, the slot of the state before that, and how
+# many typed letters it has yet to cover.
+Path = tuple[float, tuple[int, ...], int, int, int]
 
 
-class Path(NamedTuple):
-    """The tokens of a word so far. `before` is the state ahead of the last."""
+def whole_words(
+    scorer: Scorer, parts: WordParts, pool: Pool, firsts: list[Word], typed: str, k: int
+) -> list[Word]:
+    """Return the words that `firsts` begin, each with the probability that it also ends there.
 
-    log_prob: float
-    tokens: tuple[int, ...]
-    text: str
-    before: State
-
-
-def whole_words(scorer: Scorer, parts: Parts, paths: list[Path], typed: str, k: int) -> list[Path]:
-    """Return the words that `paths` begin, each with the probability that it also ends there."""
-    words: list[Path] = []
-    for depth in range(len(typed) + LONGEST_COMPLETION):
-        growing: list[Path] = []
-        for path in paths:
-            (words if _is_closed(parts, path, typed) else growing).append(path)
-        bar = _bar(words, k)
-        growing = nlargest(2 * k + 2, (p for p in growing if p.log_prob > bar), key=_log_prob)
-        if not growing:
+    `pool` has FIRST_CAPACITY slots, and in the first of them the state that the words follow.
+    A path only loses probability as it grows, so those below the kth best word are dropped.
+    """
+    roles, texts, most = parts.roles, parts.texts, 4 * k + 9
+    final = (Role.WORD,) if parts.in_pieces else (Role.WORD, Role.ENDING)
+    new = [(own, word, word[0], 0, len(typed) - len(texts[word[0]])) for own, word in firsts]
+    words: list[Word] = []
+    waiting: list[Path] = []
+    used, capacity = 1, FIRST_CAPACITY
+    for _ in range(len(typed) + LONGEST_COMPLETION):
+        for path in new:
+            if roles[path[2]] in final and path[4] <= 0:
+                words.append(path[:2])
+            else:
+                waiting.append(path)
+        bar = _kth_best(words, k)
+        waiting = sorted([path for path in waiting if path[0] > bar], reverse=True)[:most]
+        if not waiting:
             break
-        states = [scorer.read(path.before, path.tokens[-1:]) for path in growing]
-        followers = []
-        for path, row in zip(growing, scorer.log_probs(states), strict=True):
-            ids = _followers(parts, path, row, typed[len(path.text) :], depth - len(typed))
-            followers.append((ids, log_probs := row.take(ids)))
-            ending = 1 - float(np.exp(log_probs).sum())
-            if _may_end(parts, path, typed, ending):
-                words.append(Path(path.log_prob + math.log(ending), *path[1:]))
+        count = len(waiting)
+        if len(words) < k < count:
+            count = bisect_left(waiting, FIRST_MARGIN - waiting[k - 1][0], key=lambda p: -p[0])
+        paths, waiting = waiting[:count], waiting[count:]
+        if used + count > capacity:
+            pool = scorer.grown(pool, np.arange(used), capacity := 2 * (used + count))
+        so_far, _, tokens, sources, _ = zip(*paths, strict=True)
+        slots = np.arange(used, used + count)
+        pool.advance(np.array(sources, np.int64), np.array(tokens, np.int64), slots)
+        ids, log_probs = _followers(pool, slots, parts, paths, typed)
+        going_on = np.add.reduce(np.exp(log_probs), 1).tolist()
+        for (own, word, token, _, left), share in zip(paths, going_on, strict=True):
+            if share < parts.most_going_on[token] and left <= 0:
+                words.append((own + math.log1p(-share), word))
         # The words that ended here raise the bar, so that few tokens need ranking.
-        paths, bar = [], _bar(words, k)
-        for path, state, (ids, log_probs) in zip(growing, states, followers, strict=True):
-            if path.log_prob > bar and len(
-                places := (log_probs > bar - path.log_prob).nonzero()[0]
-            ):
-                places = places[(-log_probs[places]).argsort()[: k + 2]]
-                for token, own in zip(
-                    ids[places].tolist(), log_probs[places].tolist(), strict=True
-                ):
-                    text = path.text + parts.texts[token]
-                    paths.append(Path(path.log_prob + own, (*path.tokens, token), text, state))
+        totals = (log_probs + np.array(so_far, np.float32)[:, None]).ravel()
+        places = (totals > _kth_best(words, k)).nonzero()[0]
+        if len(places) > most:
+            places = places[totals[places].argpartition(-most)[-most:]]
+        new = []
+        for place in places.tolist():
+            row, token = place // len(ids), ids.item(place % len(ids))
+            word, left = (*paths[row][1], token), paths[row][4] - len(texts[token])
+            new.append((totals.item(place), word, token, used + row, left))
+        used += count
     return words
 
 
-def _bar(words: list[Path], k: int) -> float:
-    """Return the log-probability that a path must beat to matter."""
-    return sorted(map(_log_prob, words))[-k] if len(words) >= k else -math.inf
+def _kth_best(words: list[Word], k: int) -> float:
+    return sorted(map(itemgetter(0), words))[-k] if len(words) >= k else -math.inf
 
 
-def _log_prob(path: Path) -> float:
-    return path.log_prob
+def _followers(
+    pool: Pool, slots: Ids, parts: WordParts, paths: list[Path], typed: str
+) -> tuple[Ids, Floats]:
+    """Return tokens [K] and their log-probabilities [B, K] after each path.
 
-
-def _is_closed(parts: Parts, path: Path, typed: str) -> bool:
-    role = parts.roles[path.tokens[-1]]
-    is_last = role is Role.WORD or (role is Role.ENDING and not parts.in_pieces)
-    return is_last and len(path.text) >= len(typed)
-
-
-def _may_end(parts: Parts, path: Path, typed: str, probability: float) -> bool:
-    least = LEAST_PHRASE_ENDING if parts.roles[path.tokens[-1]] is Role.HAN else 1e-6
-    return probability > least and len(path.text) >= len(typed) and path.text[-1:] not in "'"
-
-
-def _followers(parts: Parts, path: Path, row: Floats, rest: str, beyond: int) -> Ids:
-    """Return the tokens that continue a word, of which `rest` is typed and not yet covered."""
-    is_phrase = parts.roles[path.tokens[-1]] is Role.HAN
-    index = parts.characters if is_phrase else parts.endings
-    if rest:
-        return index.fitting(rest)
-    if not is_phrase:
-        return index.ids
-    likely = (row > math.log(LEAST_PHRASE_PROBABILITY)).nonzero()[0].tolist()
-    has_room = beyond + 1 < LONGEST_PHRASE
-    return np.array([t for t in likely if has_room and parts.roles[t] is Role.HAN], np.int64)
+    That is minus infinity for a token that cannot continue the path's word.
+    """
+    ids = parts.endings.ids
+    if not (typed or len(parts.characters.ids)) and len(ids):
+        return ids, pool.log_probs(slots, ids)
+    phrases = [parts.roles[path[2]] is Role.HAN for path in paths]
+    if any(phrases):
+        ids = np.concatenate([ids, parts.characters.ids])
+    if not len(ids):
+        return ids, np.empty((len(paths), 0), np.float32)
+    log_probs = pool.log_probs(slots, ids)
+    if not any(phrases) and all(path[4] <= 0 for path in paths):
+        return ids, log_probs
+    allowed = np.zeros(log_probs.shape, np.bool_)
+    for row, (_, word, _, _, left) in enumerate(paths):
+        index = parts.characters if phrases[row] else parts.endings
+        first = len(parts.endings.ids) * phrases[row]
+        own = slice(first, first + len(index.ids))
+        if left > 0:
+            for span in index.fitting_spans(typed[-left:]):
+                allowed[row, own][span] = True
+        elif not phrases[row]:
+            allowed[row, own] = True
+        elif len(word) - len(typed) < LONGEST_PHRASE:
+            allowed[row, own] = log_probs[row, own] > math.log(LEAST_PHRASE_PROBABILITY)
+    # Few are left, and all later work is on those alone.
+    kept = allowed.any(0).nonzero()[0]
+    return ids[kept], np.where(allowed[:, kept], log_probs[:, kept], -np.inf)

@@ -1,25 +1,25 @@
 """The vocabulary, seen as the parts that words are made of."""
 
 import re
-from bisect import bisect_left
-from collections.abc import Iterable
 from enum import IntEnum
 from functools import lru_cache
 
-import numpy as np
-
-from ..engines.interface import Ids
 from ..lazy import lazy
 from ..text.characters import MARKER, han_runs, has_han
 from ..text.settings import TextSettings
 from ..text.words import CLITIC
 from ..vocabulary.ids import FIRST_WORD, Vocabulary
+from ..vocabulary.prefixes import PrefixIndex
 from .typed import is_letter
 
 # What is left of "don't" when contractions are split.
 _NEGATED = re.compile(
     "(?i)(?:do|does|did|is|are|was|were|has|have|had|[cw]ould|should|must|might|need|ought|ai|sha)n"
 )
+
+
+# A Chinese phrase that is less likely than this to stop is half a word, and is not offered.
+LEAST_PHRASE_ENDING, LEAST_WORD_ENDING = 0.35, 1e-6
 
 
 class Role(IntEnum):
@@ -31,31 +31,16 @@ class Role(IntEnum):
     ENDING = 5  # a clitic, or a piece inside a word
 
 
-class Index:
-    """Finds tokens by their first letters, in any case."""
+class WordParts:
+    """What each token can be in a word.
 
-    def __init__(self, texts: list[str], ids: Iterable[int]) -> None:
-        ids = sorted(ids, key=texts.__getitem__)
-        self.ids: Ids = np.array(ids, np.int64)
-        self._texts = [texts[token] for token in ids]
+    Attributes:
+        in_pieces: Whether the tokens are subwords or letters, and not words.
+        roles: Each token's `Role`.
+        texts: Each token in lower case, without the mark that begins a word.
+        spell: Returns the usual spelling of the word that a tuple of tokens makes.
+    """
 
-    def beginning(self, letters: str) -> Ids:
-        """Return the tokens that begin with `letters`."""
-        return self._between(letters, letters + "\U0010ffff")
-
-    def exactly(self, letters: str) -> Ids:
-        return self._between(letters, letters + "\0")
-
-    def fitting(self, letters: str) -> Ids:
-        """Return the tokens that begin with `letters`, and those that `letters` begin with."""
-        shorter = [self.exactly(letters[:length]) for length in range(len(letters))]
-        return np.concatenate([*shorter, self.beginning(letters)])
-
-    def _between(self, first: str, after: str) -> Ids:
-        return self.ids[bisect_left(self._texts, first) : bisect_left(self._texts, after)]
-
-
-class Parts:
     def __init__(self, vocabulary: Vocabulary, settings: TextSettings) -> None:
         self._vocabulary, self._settings = vocabulary, settings
         self.in_pieces = settings.marks_words
@@ -67,7 +52,6 @@ class Parts:
         self.texts = [token.removeprefix(MARKER).lower() for token in vocabulary.tokens]
 
     def _spell(self, tokens: tuple[int, ...]) -> str:
-        """Return the usual spelling of the word that `tokens` make."""
         first, *others = (self._vocabulary.spelling(t).removeprefix(MARKER) for t in tokens)
         rest = "".join(others)
         if first == "I" and rest[:1].islower() and self._settings.case == "fold":
@@ -75,17 +59,28 @@ class Parts:
         return self._settings.show(first + rest)
 
     @lazy
-    def firsts(self) -> Index:
+    def firsts(self) -> PrefixIndex:
         """The tokens with which a word may begin."""
         return self._index(Role.WORD, Role.STEM, Role.FIRST_PIECE, Role.HAN)
 
     @lazy
-    def endings(self) -> Index:
+    def endings(self) -> PrefixIndex:
+        """The tokens with which a word may go on."""
         return self._index(Role.ENDING)
 
     @lazy
-    def characters(self) -> Index:
+    def characters(self) -> PrefixIndex:
+        """The tokens with which a Chinese phrase may go on."""
         return self._index(Role.HAN)
+
+    @lazy
+    def most_going_on(self) -> list[float]:
+        """For each token, how likely its word may be to go on, and still be offered as it is."""
+        phrase, word = 1 - LEAST_PHRASE_ENDING, 1 - LEAST_WORD_ENDING
+        return [
+            0.0 if text[-1:] in "'" else phrase if role is Role.HAN else word
+            for text, role in zip(self.texts, self.roles, strict=True)
+        ]
 
     @lazy
     def is_upper_case(self) -> bool:
@@ -93,8 +88,8 @@ class Parts:
         common = tuple(range(FIRST_WORD, min(len(self.roles), 200)))
         return bool(common) and self.spell(common).isupper()
 
-    def _index(self, *roles: Role) -> Index:
-        return Index(self.texts, (token for token, role in enumerate(self.roles) if role in roles))
+    def _index(self, *roles: Role) -> PrefixIndex:
+        return PrefixIndex((self.texts[t], t) for t, role in enumerate(self.roles) if role in roles)
 
     def _role(self, token: str) -> Role:
         text = token.removeprefix(MARKER) if self.in_pieces else token

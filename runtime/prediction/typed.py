@@ -31,12 +31,27 @@ def split_at_cursor(text: str) -> tuple[str, str]:
 
 
 def follow_case(word: str, prefix: str) -> str:
-    """Return `word` in capitals after "TH", and with the capitals of "Th" or "McD" otherwise."""
+    """Return `word` in capitals after "TH", and with the capitals of "Th" or "McD" otherwise.
+
+    A word with capitals of its own inside, such as "iPhone", needs none from "Iph".
+    """
     if prefix == prefix.lower():
         return word
     if len(prefix.rstrip(APOSTROPHES)) > 1 and prefix.isupper():
         return word.upper()
+    if word[1:] != word[1:].lower() and not word.isupper():
+        return word
     pairs = zip(word, prefix, strict=False)
     return (
         "".join(own.upper() if key.isupper() else own for own, key in pairs) + word[len(prefix) :]
     )
+
+
+def is_shouted(text: str) -> bool:
+    """Whether the last word of two letters or more is in capitals. "I" and "A" tell nothing."""
+    words = (word for word in reversed(text[-LONGEST_WORD:].split()) if _count_cased(word) > 1)
+    return next(words, "").isupper()
+
+
+def _count_cased(word: str) -> int:
+    return sum(letter.isupper() or letter.islower() for letter in word)

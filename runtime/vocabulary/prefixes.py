@@ -40,5 +40,9 @@ class PrefixIndex:
 
     def fitting(self, text: str) -> NDArray[np.int64]:
         """Return the tokens that `text` begins with, and those that begin with `text`."""
-        shorter = [self.exactly(text[:length]) for length in range(len(text))]
-        return np.concatenate([*shorter, self.beginning(text)])
+        return np.concatenate([self.ids[span] for span in self.fitting_spans(text)])
+
+    def fitting_spans(self, text: str) -> list[slice]:
+        """Return where in `ids` the `fitting` tokens are."""
+        shorter = [slice(*self.span(text[:length])[:2]) for length in range(len(text))]
+        return [*shorter, slice(*self.span(text)[::2])]

@@ -1,5 +1,6 @@
 import math
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -59,11 +60,45 @@ def test_a_negation_is_never_offered_in_half(workshop, tmp_path):
     assert texts(lm.complete("We do", 1)) == ["don't"]
 
 
+@pytest.mark.trains
+def test_a_model_of_upper_case_text_follows_the_typist(workshop, tmp_path):
+    from lmtool.export import export
+    from lmtool.train import train
+
+    corpus = tmp_path / "corpus.txt"
+    corpus.write_text("I LOVE YOU TO BITS\nYOU AND I\nYOU SAY SO\n" * 300)
+    run = train(corpus, run=tmp_path / "run", settings=workshop.settings(), device="cpu").run
+    lm = LanguageModel(export(tmp_path / "m.onnx", run=run).path, device="cpu")
+    wanted = {
+        "I love you ": "to",
+        "I ": "love",
+        "I LOVE YOU ": "TO",
+        "I LOVE YOU TO BI": "BITS",
+        "you and ": "I",
+        "You and I\n": "You",
+    }
+    assert {text: lm.complete(text, 1)[0].text for text in wanted} == wanted
+
+
+@pytest.mark.parametrize("kind", ["subword", "char"])
+def test_a_word_of_pieces_has_the_probability_of_its_pieces_and_its_end(workshop, kind):
+    lm = workshop.model(kind)
+    state, endings = lm.start("the cat"), lm.predictor.parts.endings.ids
+    candidates = lm.predict(state, 4)
+    assert {"sat", "said", "saw", "went", "read"} >= set(texts(candidates))
+    assert len(candidates) == 4
+    for text, log_prob in candidates:
+        pieces, after = lm.feed(state, text)
+        ending = 1 - np.exp(lm.log_probs(after)[endings]).sum()
+        assert log_prob == pytest.approx(pieces + math.log(ending), abs=0.01)
+
+
 @given(
     text=st.sampled_from(["", "The cat ", "I met ", "xqz ", "我们", "Hello, w", "<", "t", "<unk> "])
 )
 def test_candidates_are_distinct_words_in_falling_order(any_lm, text):
     candidates = any_lm.complete(text, 8)
+    assert len(candidates) > 1 or split_at_cursor(text)[1]
     log_probs = [candidate.log_prob for candidate in candidates]
     assert log_probs == sorted(log_probs, reverse=True)
     assert sum(map(math.exp, log_probs)) <= 1.001
@@ -148,3 +183,4 @@ def test_typed_capitals_are_kept():
         "MCDONALD",
         "mcdonald",
     ]
+    assert [follow_case("iPhone", typed) for typed in ("Iph", "IP")] == ["iPhone", "IPHONE"]

@@ -85,11 +85,6 @@ class CudaEngine:
             region = idle.pop() if idle else self._cut(size)
         return CudaPool(self._replays, self._lock, region, idle.append)
 
-    def log_probs(self, states: Floats) -> Floats:  # TEMPORARY
-        pool, slots = self.pool(len(states)), np.arange(len(states))
-        pool.write(slots, states)
-        return pool.log_probs(slots)
-
     def warm_up(self) -> None:
         """Make a call of every kind and size, so that each is captured."""
         pool = self.pool(2 * MOST_ROWS)
