@@ -38,7 +38,7 @@ def read_rows(path: Path, layout: str = "full") -> list[Row]:
     rows, keyboard = [], Keyboard(layout)
     for pinyin, text in (line.split("\t")[-2:] for line in read_lines(path) if line.strip()):
         keys = [
-            part if part in text else keyboard.spell(part.rstrip("12345"))[0]
+            part if part in text else [*keyboard.spell(part.rstrip("12345")), part][0]
             for part in pinyin.split()
         ]
         rows.append(("".join(keys), "".join(text.split())))

@@ -2,13 +2,13 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...engines.interface import Floats
+from ...engines.interface import Floats, Ids
 from ...scorer import Scorer, Token
 from ...state import State
 from ...text.characters import MARKER, han_runs
@@ -23,6 +23,8 @@ LONGEST_TOKEN = 64
 class CharacterModel(Protocol):
     """A *cursor* is the model's own record of a place in a text."""
 
+    ids: Ids  # of each unit's character, or 0 where tokens are not characters
+
     def start(self, state: State) -> Any:
         """Return the cursor at a state."""
 
@@ -32,11 +34,19 @@ class CharacterModel(Protocol):
     def after_tokens(self, cursor: Any, tokens: Sequence[Token]) -> Any:
         """Return the cursor after whole tokens, such as punctuation."""
 
-    def log_probs(self, cursors: Sequence[Any], low: int, high: int) -> Floats:
-        """Return ln P(character | cursor) [B, high − low] for a range of units."""
+    def log_probs(self, cursors: Sequence[Any], low: int, high: int, common: int) -> Floats:
+        """Return ln P(character | cursor) [B, high − low] for a range of units.
+
+        A character whose id is `common` or more may get its `rough_log_prob` instead.
+        """
 
     def token_log_probs(self, cursors: Sequence[Any], ids: Sequence[int]) -> Floats:
         """Return ln P(token | cursor) [B, K] for whole tokens."""
+
+
+def rough_log_prob(ids: Any) -> Any:
+    """Return about ln P(token) with no context. Ids are ranks, so Zipf's law gives it."""
+    return -1.1 * np.log(ids) - np.minimum(ids, 6000) / 1200
 
 
 def han_tokens(vocabulary: Vocabulary) -> list[tuple[str, int]]:
@@ -62,8 +72,8 @@ class TokenPerCharacter:
     ) -> None:
         self._scorer = scorer
         self._ids = dict(reversed(tokens))
-        self._columns = np.array([self._ids.get(character, UNKNOWN) for character in characters])
-        self._charges = np.where(self._columns == UNKNOWN, UNKNOWN_CHARGE, 0).astype(np.float32)
+        self.ids = np.array([self._ids.get(character, UNKNOWN) for character in characters])
+        self._questions = cache(self._question)
 
     def start(self, state: State) -> State:
         return state
@@ -74,11 +84,23 @@ class TokenPerCharacter:
     def after_tokens(self, cursor: State, tokens: Sequence[Token]) -> State:
         return self._scorer.read(cursor, tokens)
 
-    def log_probs(self, cursors: Sequence[State], low: int, high: int) -> Floats:
-        return self._scorer.log_probs(cursors, self._columns[low:high]) + self._charges[low:high]
+    def log_probs(self, cursors: Sequence[State], low: int, high: int, common: int) -> Floats:
+        asked, places, is_asked, charges = self._questions(low, high, common)
+        log_probs = self._scorer.log_probs(cursors, asked).take(places, 1)
+        log_probs *= is_asked
+        log_probs += charges
+        return log_probs
 
     def token_log_probs(self, cursors: Sequence[State], ids: Sequence[int]) -> Floats:
         return self._scorer.log_probs(cursors, np.array(ids))
+
+    def _question(self, low: int, high: int, common: int) -> tuple[Ids, Ids, Floats, Floats]:
+        """Return the ids to ask about, each unit's place among them, and its factor and term."""
+        ids = self.ids[low:high]
+        is_asked = ids < common
+        asked, places = np.unique(np.where(is_asked, ids, UNKNOWN), return_inverse=True)
+        charges = np.where(is_asked, UNKNOWN_CHARGE * (ids == UNKNOWN), rough_log_prob(ids))
+        return asked, places, is_asked.astype(np.float32), charges.astype(np.float32)
 
 
 class _Unfinished(NamedTuple):
@@ -110,6 +132,7 @@ class WordsByCharacter:
         codes = np.array(self._words).view(np.uint32).reshape(len(tokens), -1)
         units = np.array(list(map(ord, characters)))
         alphabet = np.union1d(codes, units)
+        self.ids = np.zeros(len(characters), np.int64)
         self._size = len(alphabet)
         self._letters = alphabet.searchsorted(codes.T)  # [longest word, words]
         self._columns = alphabet.searchsorted(units)
@@ -141,7 +164,7 @@ class WordsByCharacter:
     def after_tokens(self, cursor: _Place, tokens: Sequence[Token]) -> _Place:
         return self.start(self._scorer.read(cursor.state, tokens))
 
-    def log_probs(self, cursors: Sequence[_Place], low: int, high: int) -> Floats:
+    def log_probs(self, cursors: Sequence[_Place], low: int, high: int, common: int) -> Floats:
         rows = []
         for cursor in cursors:
             fresh, unknown = self._next_words(cursor.state)

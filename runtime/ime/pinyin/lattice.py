@@ -107,9 +107,8 @@ class Lattice:
     def unfinished(self) -> list[Edge]:
         """Return the unfinished syllables that `close` leaves out for whole ones."""
         node = self.close()
-        least = node.estimate - self._weights.doubt
-        edges = (edge for edge in node.readings if edge.kind is Kind.UNFINISHED)
-        return [edge for edge in edges if edge.estimate >= least and edge not in node.edges]
+        whole = [edge.source for edge in node.edges if edge.kind is Kind.WHOLE]
+        return [e for e in node.readings if e.kind is Kind.UNFINISHED and e.source in whole]
 
     def may_cut(self, end: int) -> bool:
         """Whether a candidate may end at a place. It takes the separators after it along."""
@@ -152,8 +151,7 @@ class Lattice:
                     yield edge
             elif edge.kind is Kind.INITIAL:
                 typed = self.keys[edge.source.end : node.end]
-                is_hum = not edge.spelling or not edge.spelling.cost
-                if is_hum or (goes_on and not self.speller.goes_on(typed, following)):
+                if goes_on and not self.speller.goes_on(typed, following):
                     yield edge
             elif goes_on or edge.kind is not Kind.ABANDONED:
                 yield edge
@@ -233,9 +231,9 @@ class Lattice:
         if not letters.isascii():
             return 3 * cost
         if letters[-1].isupper():
-            return cost * (2.5 if letters[-2:-1].islower() else 0.8)
+            return cost * (2.5 if letters[-2:-1].islower() else 0.6)
         if len(letters) == 3 and letters[:2].isupper():
-            return 2.5 * cost
+            return 3 * cost
         # A run of consonants is more likely pinyin's initials.
         consonants = len(letters) - 1 - max(map(letters.rfind, VOWELS))
         return cost * (1, 1, 2, 4)[consonants]

@@ -71,7 +71,10 @@ class Beam:
         if letter not in self.blocks:
             # The next keys only narrow the syllable, so they need no more than its first letter.
             first, last = self._tables.readings.letter_spans[letter]
-            self.blocks[letter] = first, self._score(self.conversions, first, last)
+            self.blocks[letter] = (
+                first,
+                self._score(self.conversions, first, last, self._tables.weights.common),
+            )
         first, scores = self.blocks[letter]
         return scores[:, low - first : high - first]
 
@@ -81,10 +84,13 @@ class Beam:
             tables = self._tables
             least = self.best - tables.weights.slip_margin
             few = [c for c in self.conversions[: tables.weights.slip_rows] if c.score >= least]
-            self.blocks[""] = 0, self._score(few, 0, len(tables.readings.characters))
+            self.blocks[""] = (
+                0,
+                self._score(few, 0, len(tables.readings.characters), tables.weights.slip_common),
+            )
         return self.blocks[""][1]
 
-    def _score(self, conversions: list[Conversion], low: int, high: int) -> Floats:
+    def _score(self, conversions: list[Conversion], low: int, high: int, common: int) -> Floats:
         tables = self._tables
         scores = np.empty((len(conversions), high - low), np.float32)
         scores[:] = tables.word_scores[low + 1 : high + 1]
@@ -95,7 +101,7 @@ class Beam:
             places = (rows * (high - low) - low)[parents] + tables.lexicon.units[children]
             gains = tables.word_scores[children] + befores.astype(np.float32)[parents]
             np.maximum.at(scores.ravel(), places, gains)
-        scores += tables.model.log_probs([own.cursor for own in conversions], low, high)
+        scores += tables.model.log_probs([own.cursor for own in conversions], low, high, common)
         if tables.pairs:
             unseen = tables.pairs.unseen([own.tail for own in conversions], low, high)
             scores -= unseen * np.float32(tables.weights.unseen_pair)
@@ -208,7 +214,10 @@ class Search:
         """Add up to `count` options that end with a syllable, and return the best rank."""
         beam, spelling = edge.source.beam, edge.spelling
         assert spelling
-        if beam.best - edge.cost - spelling.cost - self.tables.weights.least_cost < least:
+        hope = -spelling.cost
+        if isinstance(spelling, Slips):
+            hope = min(hope, spelling.estimate + self.tables.weights.optimism)
+        if beam.best - edge.cost + hope < least:
             return -math.inf
         columns: Any
         if isinstance(spelling, Slips):
@@ -236,7 +245,10 @@ class Search:
         """Add the options that end with keys as they stand, and return the best rank."""
         text, weights = self._text(edge, end), self.tables.weights
         key = self.lattice.keys[edge.source.end]
-        least += edge.cost + weights.least_cost * (edge.token is not None)
+        if edge.token:
+            least -= min(-edge.cost, edge.estimate - edge.source.estimate + weights.optimism)
+        else:
+            least += edge.cost
         parents = [own for own in edge.source.beam.conversions[:LITERAL_ROWS] if own.score >= least]
         if not parents:
             return -math.inf
@@ -272,7 +284,7 @@ class Search:
         before, cost = parent.parent, node.separator or 0.0
         if before and before.syllable and self.lattice.keys[: before.end].rstrip()[-1].isdigit():
             return -cost / 3
-        return cost if node.following else cost / 2
+        return cost if node.following else cost / 3
 
     def _as_word(self, word: tuple[Entry, Match]) -> Option:
         """A word of the user's has a least score, however unlikely the model finds it."""

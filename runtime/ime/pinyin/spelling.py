@@ -20,6 +20,7 @@ FUZZY_INITIALS = ("z/zh", "c/ch", "s/sh", "n/l", "f/h", "r/l", "g/k")
 FUZZY_FINALS = ("an/ang", "en/eng", "in/ing", "ian/iang", "uan/uang")
 FUZZY_PAIRS = FUZZY_INITIALS + FUZZY_FINALS
 LONGEST_SPELLING = 7  # zhuang, with a doubled key
+HUM_ESTIMATE = -13.0  # low, since every n or ng at the end of a syllable could be one
 _PLACES = {
     key: (row, shift + place)
     for row, (keys, shift) in enumerate(ROWS.items())
@@ -36,6 +37,7 @@ class Kind(Enum):
     INITIAL = "any syllable with this initial"
     UNFINISHED = "any syllable that begins so, at the end of the keys"
     ABANDONED = "the same, though other keys follow"
+    HUM = "嗯, typed as n or ng"
     SLIP = "a syllable with a dropped, doubled, swapped or neighbouring key"
     SWAPPED = "a syllable whose last key came after the first of the next"
     LITERAL = "the keys themselves"
@@ -130,10 +132,10 @@ class Speller:
                 for (_, cost), run in runs:
                     if cost is not None:
                         yield Spelling(tables, kind, list(run), cost)
-        if keys == "ng" and self._is_full and HUM in tables.readings.units:
-            unit = tables.readings.units[HUM][0]
-            hum = Spelling(tables, Kind.INITIAL, [tables.readings.syllables[unit]], 0.0)
-            hum.low, hum.high, hum.estimate = unit, unit + 1, hum.estimate - tables.weights.initial
+        if keys in ("n", "ng") and self._is_full and HUM in tables.readings.units:
+            unit, cost = tables.readings.units[HUM][0], tables.weights.unfinished * (keys == "n")
+            hum = Spelling(tables, Kind.HUM, [tables.readings.syllables[unit]], cost)
+            hum.low, hum.high, hum.estimate = unit, unit + 1, HUM_ESTIMATE - cost
             yield hum
         whole = kinds.get(Kind.WHOLE, {})
         if slips := {s: cost for s, cost in self._slips.get(keys, {}).items() if s not in whole}:

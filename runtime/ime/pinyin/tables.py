@@ -1,6 +1,7 @@
 """What pinyin input derives from a model file, once for all the inputs that share the model."""
 
 import math
+import sys
 import zlib
 from base64 import b64decode
 from collections.abc import Mapping, Sequence
@@ -16,7 +17,7 @@ from ...errors import ModelError
 from ...model import LanguageModel
 from ...text.characters import MARKER
 from ...vocabulary.ids import END, Token
-from .characters import character_model, han_tokens
+from .characters import character_model, han_tokens, rough_log_prob
 from .lexicon import Lexicon, Readings
 
 LONGEST_LATIN = 16
@@ -44,13 +45,13 @@ class Weights:
     abandoned: float = 9.0
     slip: float = 7.0
     neighbour: float = 1.0  # more, since a key has several
-    capital: float = 2.0
-    tone: float = 9.0
+    capital: float = 3.0
+    tone: float = 11.0
     number: float = 1.0
     english: float = 4.0  # for a word with no capital
     abbreviation: float = 3.0  # more for each letter of such a word, if it has no vowel
     unknown_word: float = 9.0
-    letter: float = 2.6  # of an unknown word
+    letter: float = 3.6  # of an unknown word
 
     # However unlikely a learned word is, it scores at least learned + floor_lift × its strength.
     learned: float = -18.0
@@ -70,15 +71,22 @@ class Weights:
     margin: float = 10.5  # none is kept that is this far behind the best
     guess_margin: float = 5.0  # the same for slips and English, where whole syllables would do
     ending_margin: float = 3.0  # and for asking whether a clause may end
-    least_cost: float = 0.0  # of a character; the model is not asked if that would be too much
+    optimism: float = 4.0  # The model is not asked about a guess that needs more over its estimate.
     prospect: float = 0.35  # × what a word under way may yet gain, for these limits only
     history: int = 3  # of those that end in this many same characters, one is kept
+    # The model is asked only about so many of its commonest tokens, which are 99.9% of a text and
+    # a quarter of its work. A rarer character gains `rare_in_word` when it continues a word.
+    common: int = 5000
+    rare_in_word: float = 10.0
+    slip_common: int = 2500
     slip_rows: int = 3  # A slip follows only so many conversions, so near the best.
     slip_margin: float = 4.0
 
 
 # For the files that have a table of pairs in place of a table of counts.
-PAIRS_WEIGHTS = Weights(ending=0.0, ending_margin=0.0, exact_doubt=math.inf, second_guess=0.0)
+PAIRS_WEIGHTS = Weights(
+    ending=0.0, ending_margin=0.0, exact_doubt=math.inf, second_guess=0.0, common=sys.maxsize
+)
 
 
 class Tables:
@@ -105,6 +113,9 @@ class Tables:
         self.weights = weights
         self.word_scores = self.lexicon.scores(weights.word, weights.character) - weights.split
         self.word_scores[1 : len(readings.characters) + 1] += weights.reading * readings.log_shares
+        later = slice(len(readings.characters) + 1, None)
+        is_rare = self.model.ids[self.lexicon.units[later]] >= weights.common
+        self.word_scores[later] += weights.rare_in_word * is_rare
         prospects = self.lexicon.prospects(self.word_scores)
         self.prospects = {letter: weights.prospect * gains for letter, gains in prospects.items()}
         shares = np.exp(self.lexicon.unit_log_probs)
@@ -115,12 +126,11 @@ class Tables:
         }
         # Each word of Latin letters: its id, its rough ln P, and what it costs as an abbreviation.
         self.latin: dict[str, tuple[int, float, float]] = {}
-        for token, number in vocabulary.ids.items():
-            if token.isascii() and (word := token.lower()).isalpha():
+        estimates = rough_log_prob(np.arange(1, len(vocabulary) + 1)).tolist()
+        for token, number in reversed(vocabulary.ids.items()):
+            if (word := token.removeprefix(MARKER).lower()).isascii() and word.isalpha():
                 cost = weights.abbreviation * len(word) * set(word).isdisjoint("aeiou")
-                self.latin.setdefault(word, (number, -1.35 * math.log(number), cost))
-            elif token[0] == MARKER and (word := token[1:].lower()).isascii() and word.isalpha():
-                self.latin[word] = number, -1.35 * math.log(number), weights.abbreviation
+                self.latin[word] = number, estimates[number], cost
         self.spellers: dict[Any, Any] = {}  # by their options
 
     def _tokens(self, text: str) -> list[Token]:
