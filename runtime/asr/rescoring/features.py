@@ -1,5 +1,6 @@
 """Measuring hypotheses with the model: a row of features for each, which `Weights` adds up."""
 
+import base64
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
@@ -14,15 +15,16 @@ from ...files.model_file import ModelFile
 from ...model import LanguageModel
 from ...state import State
 from ...text.characters import MARKER
-from ...vocabulary.ids import END, UNKNOWN
+from ...vocabulary.ids import END, FIRST_WORD, UNKNOWN
 from ..hotwords import HIGHEST_COST, Hotwords, Match
-from ..seen import SeenRuns
 from ..transcripts import UNKNOWN_COST, Utterance, spoken, word_splitter
 from .weights import COLUMNS
 
 Array = NDArray[np.float64]
 
-_TABLES: WeakKeyDictionary[LanguageModel, tuple[SeenRuns | None, dict[str, str]]]
+# How the `seen` section of format 1 was hashed.
+_HASHES, _MIXER = 4, np.uint64(0x9E3779B97F4A7C15)
+_TABLES: WeakKeyDictionary[LanguageModel, tuple[NDArray[np.uint8] | None, dict[str, str]]]
 _TABLES = WeakKeyDictionary()
 
 
@@ -40,7 +42,7 @@ class Features:
     def __init__(self, lm: LanguageModel, hotwords: Hotwords) -> None:
         self.lm, self.hotwords, self.split = lm, hotwords, word_splitter(lm.tokenizer)
         if lm not in _TABLES:
-            _TABLES[lm] = SeenRuns.read(lm.file), _syllables(lm.file)
+            _TABLES[lm] = _seen(lm.file), _syllables(lm.file)
         self._seen, self._syllables = _TABLES[lm]
 
     def measure(self, placed: Sequence[tuple[Utterance, State]]) -> Measured:
@@ -69,8 +71,8 @@ class Features:
             "unknown_penalty": -1.0 * is_unknown,
             "rarity_bonus": rarities(ids, len(lm.vocabulary)),
         }
-        if self._seen:
-            by_token["novelty_penalty"] = -1.0 * self._seen.count_new(ids)
+        if self._seen is not None:
+            by_token["novelty_penalty"] = -_new_runs(self._seen, ids)
         for name, values in by_token.items():
             column[name][:] = np.add.reduceat(values, starts)
         column["score"][:] = [hypothesis.score for hypothesis in hypotheses]
@@ -119,6 +121,32 @@ def _syllables(file: ModelFile) -> dict[str, str]:
                 syllables |= dict.fromkeys(characters, syllable)
             syllables |= {key: pairs[0][0] for key, pairs in section["shares"].items()}
     return syllables
+
+
+def _seen(file: ModelFile) -> NDArray[np.uint8] | None:
+    """Return the Bloom filter of the training text's runs, which Chinese files of format 1 have."""
+    if "seen" not in file:
+        return None
+    with file.interpreting():
+        if not (bits := base64.b64decode(file.json("seen"))):
+            raise ValueError("the filter is empty")
+        return np.frombuffer(bits, np.uint8)
+
+
+def _new_runs(bits: NDArray[np.uint8], ids: NDArray[np.int64]) -> Array:
+    """Return how many of the pair and the triple that end at each id are not in the filter."""
+    counts = np.zeros(len(ids))
+    keys = own = ids.astype(np.uint64)
+    whole = is_word = ids >= FIRST_WORD  # A run holds no control token.
+    for before in 1, 2:
+        keys, whole = keys[:-1] * _MIXER + own[before:], whole[:-1] & is_word[before:]
+        hashes, seen = keys, np.ones(len(keys), np.bool_)
+        for _ in range(_HASHES):
+            hashes = (hashes ^ hashes >> np.uint64(29)) * _MIXER
+            places = (hashes >> np.uint64(32)).astype(np.int64) % (8 * len(bits))
+            seen &= bits[places >> 3] >> (places & 7) & 1 == 1
+        counts[before:] += whole & ~seen
+    return counts
 
 
 def _spans(matches: list[Match], words: list[str], tokens: list[str]) -> list[tuple[int, int]]:

@@ -6,7 +6,7 @@ weight away from its default has a price too, so a few lists move the weights on
 """
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -25,7 +25,10 @@ SHRINKAGE = 2.0
 USUAL_LM_WEIGHT = 0.75  # in units
 
 _LM = COLUMNS["lm_weight"]
-_MOST_STEPS = 100
+_MOST_DESCENTS, _MOST_STEPS = 5, 100
+# Without it, features that cancel out would make a win by a hair look certain.
+_LEAST_VARIANCE = 0.1
+_LEAPS = 2.0 ** np.arange(-2, 3)  # in units
 
 
 def tune(
@@ -89,7 +92,7 @@ class _Risk:
         self._prices = SHRINKAGE / np.maximum(differs.mean(0), 1e-9)
 
     def minimise(self, usual: Array, columns: list[int]) -> Array:
-        """Return `usual` with `columns` moved to where risk and price together are least (BFGS)."""
+        """Return `usual` with `columns` moved to where risk and price together are least."""
         origin, prices = usual / self.units, self._prices[columns]
 
         def cost(move: Array) -> tuple[float, Array]:
@@ -98,20 +101,16 @@ class _Risk:
             value, gradient = self._expected_errors(point)
             return value + float(prices @ move**2), gradient[columns] + 2 * prices * move
 
-        move, identity = np.zeros(len(columns)), np.eye(len(columns))
-        value, gradient = cost(move)
-        inverse = identity / max(4 * float(np.linalg.norm(gradient)), 1.0)
-        for _ in range(_MOST_STEPS):
-            step = -inverse @ gradient
-            while (tried := cost(move + step))[0] > value and np.abs(step).max() > 1e-5:
-                step /= 2
-            if tried[0] > value - 1e-6:
+        # The risk is flat where every list has a clear winner, and a slope shows no way off that.
+        # So each descent is followed by leaps along one weight at a time.
+        leaps = [leap * axis for axis in np.eye(len(columns)) for leap in (*_LEAPS, *-_LEAPS)]
+        move = np.zeros(len(columns))
+        for _ in range(_MOST_DESCENTS if columns else 0):
+            move, value = _descend(cost, move)
+            values = [cost(move + leap)[0] for leap in leaps]
+            if min(values) > value - 1e-3:
                 break
-            change = tried[1] - gradient
-            move, (value, gradient) = move + step, tried
-            if (curvature := step @ change) > 1e-12:
-                shear = identity - np.outer(step, change) / curvature
-                inverse = shear @ inverse @ shear.T + np.outer(step, step) / curvature
+            move = move + leaps[np.argmin(values)]
         found = usual.copy()
         found[columns] += move * self.units[columns]
         return found
@@ -119,7 +118,7 @@ class _Risk:
     def _expected_errors(self, point: Array) -> tuple[float, Array]:
         """Return the risk of weights that are given in units, and its gradient."""
         pull = self._covariance @ point
-        variance = max(point @ pull, 1e-24)
+        variance = point @ pull + _LEAST_VARIANCE
         temperature = SMOOTHING * math.sqrt(variance)
         totals = self._features @ (point / temperature)
         odds = np.exp(totals - np.maximum.reduceat(totals, self._starts).repeat(self._sizes))
@@ -127,6 +126,25 @@ class _Risk:
         expected = np.add.reduceat(shares * self._errors, self._starts)
         slope = (shares * (self._errors - expected.repeat(self._sizes))) @ self._features
         return float(expected.sum()), (slope - slope @ point * pull / variance) / temperature
+
+
+def _descend(cost: Callable[[Array], tuple[float, Array]], point: Array) -> tuple[Array, float]:
+    """Return the nearest minimum of a function that also gives its gradient, by BFGS."""
+    value, gradient = cost(point)
+    identity = np.eye(len(point))
+    inverse = identity / max(4 * float(np.linalg.norm(gradient)), 1.0)  # of the Hessian
+    for _ in range(_MOST_STEPS):
+        step = -inverse @ gradient
+        while (tried := cost(point + step))[0] > value and np.abs(step).max() > 1e-5:
+            step /= 2
+        if tried[0] > value - 1e-6:
+            break
+        change = tried[1] - gradient
+        point, (value, gradient) = point + step, tried
+        if (curvature := step @ change) > 1e-12:
+            shear = identity - np.outer(step, change) / curvature
+            inverse = shear @ inverse @ shear.T + np.outer(step, step) / curvature
+    return point, value
 
 
 def _without_outliers(column: Array) -> Array:

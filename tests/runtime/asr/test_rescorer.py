@@ -120,9 +120,16 @@ def test_hotwords_match_whole_words_once(lm):
     assert ranking.totals == list(counts.values())
 
 
-def test_a_hotword_with_digits_matches_as_a_recogniser_spells_it(workshop):
-    rescorer = Rescorer(workshop.model("asr"), Weights(0), hotwords=["Route 66", "5号线"])
-    counts = {"on route 66": 2, "ON ROUTE SIXTY SIX": 2, "坐五号线": 2, "route sixty": 0}
+@pytest.mark.parametrize(
+    ("kind", "hotword", "counts"),
+    [
+        ("asr", "Route 66", {"on route 66": 2, "ON ROUTE SIXTY SIX": 2, "route sixty": 0}),
+        ("english", "Route 66", {"on route 66": 2, "route sixty six": 2, "route": 0}),
+        ("chinese", "5号线", {"坐五号线": 2, "坐5号线": 2, "号线": 0}),
+    ],
+)
+def test_a_hotword_with_digits_matches_as_it_is_spelled_out(workshop, kind, hotword, counts):
+    rescorer = Rescorer(workshop.model(kind), Weights(0), hotwords=[hotword])
     (ranking,) = rescorer.rerank([utterance(*zip(counts, repeat(0)))])
     assert ranking.totals == list(counts.values())
 
