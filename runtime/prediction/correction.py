@@ -78,6 +78,8 @@ class Corrector:
         self._scorer, self._encoder, self._reader = lm.scorer, lm.encoder, lm.predictor.reader
         self._parts = parts = lm.predictor.parts
         self.keyboard = Keyboard(Costs())
+        # Each key of a word asks about the same state.
+        self._recent: tuple[State | None, Floats] = None, np.empty(0, np.float32)
         roles = (Role.FIRST_PIECE,) if parts.in_pieces else (Role.WORD, Role.STEM)
         words = [
             (text, token)
@@ -137,7 +139,10 @@ class Corrector:
         `unfinished`, longer words whose beginning looks like it are guessed too.
         """
         state = self._reader.state(context)
-        log_probs = self._scorer.log_probs([state])[0]
+        recent, log_probs = self._recent
+        if recent is not state:
+            log_probs = self._scorer.log_probs([state])[0]
+            self._recent = state, log_probs
         found = {typed: self._as_typed(typed, log_probs)}
         for guess in *self._near(typed, log_probs, unfinished), *self._made_up(typed, log_probs):
             found.setdefault(guess.word, guess)

@@ -76,7 +76,7 @@ def desktop(home, monkeypatch):
 def test_an_installed_pinyin_engine_types_and_can_be_removed(workshop, desktop, lmtool):
     model = shutil.copy(workshop.file("chinese"), desktop.home / "it's <zh>.onnx")
     subprocess.run(["ibus", "write-cache"], check=True)  # as any earlier login has left it
-    lmtool("ibus", model, "--install", "--fuzzy", "z/zh")
+    assert "CRITICAL" not in lmtool("ibus", model, "--install", "--fuzzy", "z/zh").stderr
     desktop.log_in()
     desktop("engine", "lmtool-pinyin")
     shown = desktop("type", "nihao,zongguo")

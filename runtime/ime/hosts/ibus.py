@@ -236,7 +236,7 @@ def _preedit(reply: Reply) -> Signal:
 def _table(reply: Reply, digits_choose: bool) -> Variant:
     """Only the page in view is sent. The panel's arrows come back as `PageUp` and `PageDown`."""
     texts = [_text(text) for text in reply.candidates]
-    labels = [_text(f"{n + 1}." if digits_choose else f"⌥{n + 1}") for n in range(len(texts))]
+    labels = [_text(f"{n + 1}." if digits_choose else f"Alt+{n + 1}") for n in range(len(texts))]
     visible, wraps, horizontal = True, False, 0
     fields = PAGE_SIZE, reply.selected, visible, wraps, horizontal, texts, labels
     return _serialized("LookupTable", "uubbiavav", *fields)

@@ -50,7 +50,8 @@ class Component(NamedTuple):
             raise InputError("IBus is not installed. On Debian and Ubuntu: apt install ibus")
         root = ElementTree.Element("component")
         fields = {"name": self.name, "description": "lmtool", "exec": shlex.join(command)}
-        _add(root, fields | dict.fromkeys(["version", "author", "homepage", "textdomain"], ""))
+        required = "version", "license", "author", "homepage", "textdomain"
+        _add(root, fields | dict.fromkeys(required, ""))
         engine = ElementTree.SubElement(ElementTree.SubElement(root, "engines"), "engine")
         _add(engine, self.engine_fields())
         ElementTree.indent(root)

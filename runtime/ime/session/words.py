@@ -79,7 +79,7 @@ class WordSession(Session):
         return reply
 
     def _finish(self, character: str) -> None:
-        correction = self._correction() if character in ENDS_A_WORD else None
+        correction = self._pending if character in ENDS_A_WORD else None
         if correction:
             if correction.typed != self._word:
                 self._lesson = None
