@@ -23,7 +23,7 @@ from lmtool.runtime.vocabulary.ids import END, PAD
 from lmtool.train.network.settings import NetworkSettings
 
 from . import stock
-from .cases import CASES, Materials
+from .cases import Materials
 from .comparison import ROUNDS, compare
 from .speed import WAYS, WORK
 from .tables import microseconds, print_table
@@ -186,7 +186,7 @@ VARIANTS = {
     "N-best lists": BATCHES,
     "predict": [predictions],
 }
-ADAPTIVE_CASES = "33k", "33k-int4", "10k"
+ADAPTIVE_CASES = "33k", "33k-network", "33k-int4", "10k"
 
 
 def report(materials: Materials, cases: Collection[str], kinds: Collection[str]) -> list[Target]:
@@ -196,7 +196,7 @@ def report(materials: Materials, cases: Collection[str], kinds: Collection[str])
     def rows() -> Iterator[list[str]]:
         for case in filter(cases.__contains__, ADAPTIVE_CASES):
             counts = materials.corpus(case).counts
-            ours = NetworkSettings.model_validate(CASES[case].settings)
+            ours = NetworkSettings()
             shapes = ours.band_shapes(len(counts), ours.embedding)
             model = AdaptiveStock(shapes, counts, ours.embedding, ours.hidden)
             ways = adaptive_ways(model, materials.folder)

@@ -24,7 +24,7 @@ SMALL_VOCABULARY, SMALL_LINES = 10_000, 100_000
 
 @dataclass(frozen=True)
 class Case:
-    """A model of embedding 256 and one layer of 512."""
+    """A model of embedding 256 and one layer of 512, with a table unless `counts` is False."""
 
     vocabulary: int
     tokens: str = "auto"
@@ -36,10 +36,13 @@ CASES = {
     "33k": Case(33_278),
     # How many bands the search for the likeliest words can skip depends on the weights.
     "33k-trained": Case(33_278, settings={"minutes": 1.5}),
+    "33k-network": Case(33_278, settings={"counts": False}),
     "33k-int4": Case(33_278, precision="int4"),
     "33k-char-aware": Case(33_278, settings={"input": "characters", "tied": False, "highways": 1}),
     "10k": Case(10_000),
-    "10k-same-weights": Case(10_000, settings={"cell": "lstm", "softmax": "full", "tied": False}),
+    "10k-same-weights": Case(
+        10_000, settings={"cell": "lstm", "softmax": "full", "tied": False, "counts": False}
+    ),
     "500-subwords": Case(500, "subword"),
     "characters": Case(500, "char"),
     "200k-made-up": Case(200_000),

@@ -1,10 +1,12 @@
 """Model files of any shape for timing, and text for them.
 
 Untrained weights will mostly do, and predict each word's frequency. The time of a score
-depends on the shape and on how the text falls into bands, and not on training.
+depends on the shape and on how the text falls into bands, and not on training. The table of
+counts is a real one, of the corpus.
 """
 
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from string import ascii_lowercase
 
@@ -13,13 +15,18 @@ import torch
 
 from lmtool.export import export
 from lmtool.export.assembly import assemble
+from lmtool.export.container import repack
 from lmtool.export.graph.precision import Precision
+from lmtool.runtime.files.model_file import ModelFile
 from lmtool.runtime.text.settings import ReadingSettings, TextSettings
 from lmtool.runtime.vocabulary.ids import FIRST_WORD, Vocabulary
 from lmtool.train import train
 from lmtool.train.corpus.build import build_corpus
 from lmtool.train.corpus.corpus import Corpus
 from lmtool.train.corpus.settings import CorpusSettings
+from lmtool.train.counts.counting import count_ngrams
+from lmtool.train.counts.estimation import Estimator
+from lmtool.train.counts.stored import default_size, order_for
 from lmtool.train.network.network import Network
 from lmtool.train.network.settings import NetworkSettings
 
@@ -61,13 +68,29 @@ def timing_corpus(folder: Path, vocabulary: int, text: Path | None, tokens: str 
     )
 
 
-def write_untrained(path: Path, corpus: Corpus, precision: Precision, **settings: object) -> Path:
-    """Write a model of `corpus` with the given network settings."""
+def write_untrained(
+    path: Path, corpus: Corpus, precision: Precision, *, counts: bool = True, **settings: object
+) -> Path:
+    """Write a model of `corpus` with these network settings, and a table of the default size."""
     torch.manual_seed(0)
     network = Network(NetworkSettings.model_validate(settings), corpus.vocabulary.tokens)
     network.initialize(corpus.train, corpus.counts)
-    path.write_bytes(assemble(network.eval(), network.zero_state(1), corpus, precision))
+    data = assemble(network.eval(), network.zero_state(1), corpus, precision)
+    if counts:
+        table = _estimator(corpus).table(default_size(len(data)) - len(data))
+        # Fitted beside an untrained network, the table would get all the weight, and a search for
+        # the likeliest words could skip bands that a real model must compute.
+        weights = np.tri(table.depth + 1) / 2
+        weights[:, 0] = 0
+        data = repack(ModelFile(data, str(path)), [table.weighted(weights)])
+    path.write_bytes(data)
     return path
+
+
+@lru_cache(maxsize=1)
+def _estimator(corpus: Corpus) -> Estimator:
+    size = len(corpus.vocabulary)
+    return Estimator(count_ngrams(corpus.train, size, order_for(corpus.text, size)))
 
 
 def write_trained(path: Path, corpus: Corpus, precision: Precision, **settings: object) -> Path:
