@@ -38,6 +38,7 @@ _NAMES = {
 _JUDGED_CHARACTERS, _JUDGED_LINES = 60_000, 300
 _LAST_SENTENCE_END = re.compile(r"(?s).*(?:[a-z]{4}[.!?][\"”]? |[。！？][”」]?)")
 _LAST_SPACE = re.compile(r"(?s).*\s")
+_PAGE_START = r"(?i)\s*(?:<\?xml[^>]*>\s*)?<(?:!doctype html|html\b)"
 _MARKDOWN_BLOCK = r"#{1,6} \S|```"
 _MARKDOWN_INLINE = r"\]\([^\s()]+\)|\*\*\w[^*]*\*\*|`[^`]+`|^[-*] \w|^```"
 
@@ -141,11 +142,8 @@ class Document:
             return "jsonl"
         if transcripts.is_subtitles(sample):
             return "subtitles"
-        if not self._verbatim:
-            if compiled(r"(?i)\s*(?:<\?xml[^>]*>\s*)?<(?:!doctype html|html\b)").match(
-                "".join(sample[:2])
-            ):
-                return "html"
+        if not self._verbatim and compiled(_PAGE_START).match("".join(sample[:2])):
+            return "html"
         is_kaldi = transcripts.is_kaldi(sample, self.path.name.partition(".")[0])
         if not is_kaldi and records.is_table(head, field, tabs=True):
             return "tsv"

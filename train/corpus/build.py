@@ -151,7 +151,7 @@ def _build_vocabulary(
         spellings = {token: earlier.spelling(i) for token, i in earlier.ids.items()}
         capitalized = earlier.capitalized
     else:
-        spellings = usual_spellings(parts.training.surfaces, tokenizer, set(tokens))
+        spellings = usual_spellings(parts.training.surfaces, tokenizer, tokens)
         capitalized = parts.training.surfaces.capitalized
     shown = {token: tokenizer.settings.show(spellings.get(token, token)) for token in tokens}
     return Vocabulary(tokens, shown, capitalized=capitalized)

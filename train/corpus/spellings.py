@@ -1,7 +1,7 @@
 """Learning how a corpus usually writes each token that the model sees folded."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from lmtool.runtime.text.characters import (
@@ -56,9 +56,11 @@ def count_surfaces(sentences: Sequence[str], settings: TextSettings) -> Surfaces
     return Surfaces(anywhere, Counter(compiled(_OPENING).findall(text)))
 
 
-def usual_spellings(surfaces: Surfaces, tokenizer: Tokenizer, tokens: set[str]) -> dict[str, str]:
+def usual_spellings(
+    surfaces: Surfaces, tokenizer: Tokenizer, tokens: Iterable[str]
+) -> dict[str, str]:
     """Return token -> spelling, for those `tokens` that are not usually written as they are."""
-    settings = tokenizer.settings
+    settings, tokens = tokenizer.settings, set(tokens)
     votes: defaultdict[str, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
     for surface, count in surfaces.anywhere.most_common(max(_LEAST_VOTERS, 4 * len(tokens))):
         opening = min(count, surfaces.opening[surface])
