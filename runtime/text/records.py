@@ -265,12 +265,13 @@ def _only_text_column(names: Row, rows: Sequence[Row], field: str, path: Path) -
 
 def _text_columns(rows: Sequence[Row], width: int) -> list[int]:
     """Return the columns of prose or, if there are none, those of words."""
-    words = []
+    words, variety = [], []
     for column in range(width):
         cells = [row[column][:200] for row in rows if len(row) > column and row[column].strip()]
         count = sum(len(compiled(_WORD).findall(cell)) for cell in cells)
         words.append(count / max(len(cells), len(rows) / 2, 1))
-        if words[-1] < _WORDS_OF_PROSE and len(set(cells)) < len(cells) / 2 and width > 1:
-            words[-1] = 0  # Labels or names, which repeat.
+        variety.append(len(set(cells)) / max(len(cells), 1) if width > 1 else 1)
     prose = [column for column in range(width) if words[column] >= _WORDS_OF_PROSE]
-    return prose or [column for column in range(width) if words[column] >= 0.8]
+    short = [column for column in range(width) if words[column] >= 0.8 and variety[column] >= 0.5]
+    # Labels and names repeat, even those of several words.
+    return [column for column in prose if variety[column] > 0.2] or prose or short

@@ -1,7 +1,6 @@
 """The words of subtitles, Kaldi transcripts and chat exports, without times, ids and names."""
 
 import html
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby, pairwise
 
@@ -15,7 +14,9 @@ _SUBSTATION_CUE = r"Dialogue:(?:[^,]*,){9}"
 _UNSPOKEN = r"<(?!unk>)[^<>]*>|\{[^{}]*\}|\[[^\[\]]*\]|\([A-Z ]+\)|^[-– ]*[(（][^()（）]*[)）]|[♪♫]"
 _SPEAKER = r"^(?:[-–—]+ ?|>> ?)?(?:[A-Z][A-Z\d.' ]{1,24}: )?"
 
-_UTTERANCE_ID = r"(?=\S*\d)(?![\d.,:]{1,7}\s)(?!\d+(?:st|nd|rd|th)\b)[!-~]{3,}(?<![.,:;!?)\]])"
+_UTTERANCE_ID = (
+    r"(?=\w[^\s%]*\s)(?=\S*\d)(?![\d.,:]{1,7}\s)(?!\d+(?:st|nd|rd|th)\b)[!-~]{3,}(?<![.,:;!?)\]])"
+)
 _NOISE = r"(?<!\S)(?:<(?!(?i:unk)>)[\w/-]+>|\[[\w-]+\]|!SIL)(?!\S)"
 
 _DATE = (
@@ -29,11 +30,17 @@ _TIME = (
 _MOMENT = (
     rf"(?:{_DATE}(?:,?\s*|T| at ){_TIME}|{_TIME},?\s+{_DATE}|{_DATE}(?<!日)|(?=\D*\d+:){_TIME})"
 )
-_STAMP = rf"(?:[\[(]{_MOMENT}[\])]|{_MOMENT}(?![\d,，]))"
-_STAMPED = rf"\s*{_STAMP}(?:\s*[-–|]\s)?\s*"
-_NAME = r"(?:<[^<>]{1,30}>|\[[^\[\]]{1,30}\]:?|[^\t:：,，。!?]{1,40}(?:：|:(?!//)(?!\d\d)|\t))\s*"
+_BRACKETED = rf"[\[(]{_MOMENT}[\])]"
+_STAMPED = rf"\s*(?:{_BRACKETED}|{_MOMENT}(?:[,;](?=\S)|(?=[\s|])|$))(?:\s*[-–|]\s)?\s*"
+_NAME = (
+    r"(?:<[^<>]{1,30}>|\[[^\[\]]{1,30}\]:?|\w{1,30}(?:[,;](?=[^\s\d])|>)"
+    r"|[^\t:：,，。!?|]{1,40}(?:：|:(?!//)(?!\d\d)|\t|\|))\s*"
+)
 # Telegram, Discord and WeChat put the name first.
-_NAME_FIRST = rf"[^\s:：.。]+(?: [^\s:：.。]+){{0,2}}?,?(?: [-—])? {_STAMP}(?:\s*$|[:：]\s*)"
+_NAME_FIRST = (
+    r"[^\s:：.。]+(?: [^\s:：.。]+){0,2}?,?(?: [-—])? "
+    rf"(?:{_BRACKETED}|{_DATE},? {_TIME})(?:\s*$|[:：]\s*)"
+)
 _NO_MESSAGE = (
     r"(?:<[^<>]*(?:omitted|attached|edited)[^<>]*>|\w+ omitted|\[\w{1,6}\]"
     r"|(?:This message was|You) deleted(?: this message)?\.?|Messages and calls are end-to-end.*)"
@@ -116,12 +123,8 @@ def read_kaldi(lines: Iterable[str], *, verbatim: bool) -> Iterator[str]:
 
 
 def is_chat(sample: Sequence[str]) -> bool:
-    """Whether most lines begin with a time, or nearly all with one of a few names."""
-    if max(_count(_STAMPED, sample), _count(_NAME_FIRST, sample)) >= max(2, len(sample) / 3):
-        return True
-    names = Counter(found[0] for line in sample if (found := compiled(_NAME).match(line)))
-    recurring = sum(count for name, count in names.items() if count > 2 and name.count(" ") < 4)
-    return len(names) > 1 and recurring >= 0.9 * len(sample)
+    """Whether many lines begin with a time. Names alone are no proof, as prose has colons too."""
+    return max(_count(_STAMPED, sample), _count(_NAME_FIRST, sample)) >= max(2, len(sample) / 3)
 
 
 def has_unmarked_names(sample: Sequence[str]) -> bool:
@@ -130,7 +133,9 @@ def has_unmarked_names(sample: Sequence[str]) -> bool:
     if not rests or _is_headed(sample) or _count(_NAME, rests) >= len(rests) / 2:
         return False
     firsts = {rest.partition(" ")[0] for rest in rests}
-    return len(firsts) <= min(8, len(rests) / 3) and all(" " in rest for rest in rests)
+    return len(firsts) <= max(min(8, len(rests) / 3), len(rests) / 10) and all(
+        " " in rest for rest in rests
+    )
 
 
 def read_chat(lines: Iterable[str], sample: Sequence[str]) -> Iterator[str]:

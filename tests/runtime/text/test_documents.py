@@ -75,7 +75,9 @@ FILES = {
     "wechat.txt": each("2021/3/5 下午3:2{n} 张三：{text}\n"),
     "qq.txt": each("2021-03-05 12:30:0{n} 张三(12345)\n{text}\n\n"),
     "telegram.txt": each("Ann Lee, [05.03.21 12:3{n}]\n{text}\n\n"),
-    "speakers.txt": "".join(f"{'Ann' if n % 2 else 'Bo'}: {t}\n" for n, t in enumerate(TEXTS)),
+    "bars.txt": each("2021-03-05 12:0{n} | Ann Lee | {text}\n"),
+    "commas.txt": each("2021-03-05 12:0{n},Ann,{text}\n"),
+    "voices.tsv": "sentence\taccent\n" + each("{text}\tUnited States English\n"),
     "page.txt": "<!DOCTYPE html><style>p {}</style><script>\nlet a = '<p>no'\n</script>"
     + each("<p><my-tag>{text}</my-tag><!-- Not this. Nor this. --></p>\n"),
     "a.md": "---\ntitle: x\n---\n"
@@ -97,6 +99,10 @@ def test_each_kind_of_file_gives_its_text_alone(read, name):
         "mp3 files: {text}\n",
         "2021年3月{n}日，{text}\n",
         "# {text}\n",
+        "增幅如下：{text}\n会议在8：30开始\n",
+        "See you at 10:3{n}\n",
+        "8:3{n}开会。{text}\n",
+        "${n}00 each. {text}\n",
         "{{a}} {text}\n",
         "\t{text}\n",
         "{text}\t{text}\n",
@@ -168,6 +174,10 @@ def test_rolling_captions_give_each_line_once(read):
     cues = ["we<00:00:01.500><c> left</c>", "we left\nat<00:00:02.500><c> dawn</c>", "at dawn"]
     text = "WEBVTT\n\n" + "".join(f"00:01.000 --> 00:02.000\n \n{cue}\n\n" for cue in cues)
     assert " ".join(read("a.vtt", text)) == "we left at dawn"
+
+
+def test_names_without_times_go_when_asked(read):
+    assert read("a.txt", each("Ann: {text}\n"), format="chat") == TEXTS
 
 
 def test_a_chat_whose_names_have_no_end_is_refused(read):
