@@ -48,12 +48,13 @@ for path in options.sounds:
         decoder_input_ids=prompt,
         num_beams=BEAM,
         num_return_sequences=BEAM,
-        length_penalty=0.0,  # so that a score is the whole text's log-probability
         output_scores=True,
         return_dict_in_generate=True,
     )
     texts = [t.strip() for t in processor.batch_decode(beam.sequences, skip_special_tokens=True)]
-    hypotheses = list(zip(texts, beam.sequences_scores.tolist(), strict=True))
+    # The beam's scores are means over the tokens. The language model's are sums, so these must be.
+    scores = beam.sequences_scores * (beam.beam_indices >= 0).sum(1)
+    hypotheses = list(zip(texts, scores.tolist(), strict=True))
     print(path, rescorer.best(hypotheses))
     listed = [{"text": text, "score": score} for text, score in hypotheses]
     lines.append(json.dumps({"id": path.stem, "hyps": listed}) + "\n")
