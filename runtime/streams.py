@@ -169,7 +169,7 @@ class Streams:
             self._drop_unused(self._entries)
             pending = np.count_nonzero(self._pending)
         if pending == len(self._slots):
-            slots = self._claim(pending)
+            slots = self._claim_for_all()
             self._pool.advance(self._slots, self._tokens, slots)
             self._slots, self._pending = slots, np.zeros(pending, np.bool_)
         elif pending:
@@ -216,6 +216,16 @@ class Streams:
     def _keep(self, entries: Ids) -> None:
         self._slots, self._tokens = self._slots.take(entries), self._tokens.take(entries)
         self._pending = self._pending.take(entries)
+
+    def _claim_for_all(self) -> Ids:
+        """`_claim` for every entry. As a rule they move together between the pool's two halves."""
+        count, half, used = len(self._slots), self._capacity // 2, self._slots
+        first = half if used.item(0) < half else 0
+        farthest = used.item(used.argmax() if first else used.argmin())
+        if count > half or (farthest < half) != (first == half):
+            return self._claim(count)
+        self._free = self._free[:0]
+        return np.arange(first, first + count)
 
     def _claim(self, count: int) -> Ids:
         """Return slots that no entry uses, in a larger pool if need be."""

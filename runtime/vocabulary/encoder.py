@@ -1,5 +1,6 @@
 """Callers' text and ids, checked and turned into the tokens that a scorer takes."""
 
+import re
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any
@@ -9,13 +10,20 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..arguments import bad_index, indices, listed
 from ..errors import InputError
+from ..lazy import lazy
 from ..text.characters import MARKER
 from ..text.tokenizer import Tokenizer
 from .ids import END, UNKNOWN, UNKNOWN_TOKEN, Ids, Token, Tokens, Vocabulary, token_array
+from .plain_words import PlainWords
 from .sequences import Sequences
 
 # The words of so many texts stay in the processor's cache until they are looked up.
 TEXTS_AT_ONCE = 64
+# From so many texts, looking their words up in arrays is faster.
+FEWEST_PLAIN = 128
+_PLAIN = re.compile("[A-Za-z' ]*")
+# The ids of some texts, how many each has, and the unknown words among them in order.
+Found = tuple[Ids, Ids, list[str]]
 # Tokens as a caller gives them, each as text or as an id.
 TokenList = Sequence[str | int] | NDArray[Any]
 
@@ -46,28 +54,18 @@ class Encoder:
         return tokens, charge
 
     def encode_batch(self, texts: Sequence[str]) -> tuple[Sequences, NDArray[np.float64]]:
-        """Return the ids of texts, and each text's charge."""
-        blocks = [np.empty(0, np.int64)]
-        lengths: list[int] = []
-        unknown: list[str] = []
-        for first in range(0, len(texts), TEXTS_AT_ONCE):
-            sentences = list(map(self.tokenize, texts[first : first + TEXTS_AT_ONCE]))
-            lengths += map(len, sentences)
-            words = list(chain.from_iterable(sentences))
-            found = map(self.vocabulary.text_id, words)
-            blocks.append(np.fromiter(found, np.int64, len(words)))
-            unknown += map(words.__getitem__, (blocks[-1] == UNKNOWN).nonzero()[0].tolist())
-        ids, counts = np.concatenate(blocks), np.array(lengths, np.int64)
+        """Return the tokens of texts, and each text's charge."""
+        ids, lengths, unknown = self._look_up_plain(texts) or self._look_up(texts)
         if not unknown:
-            return Sequences(ids, counts), np.zeros(len(texts))
+            return Sequences(ids, lengths), np.zeros(len(texts))
         places = (ids == UNKNOWN).nonzero()[0]
         charges = list(map(self.vocabulary.unknown_log_prob, unknown))
-        rows = counts.cumsum().searchsorted(places, "right")
+        rows = lengths.cumsum().searchsorted(places, "right")
         if self._spells:
             ids = ids.astype(object)
             ids[places] = token_array([w if self._is_spelled(w) else UNKNOWN for w in unknown])
         totals = np.bincount(rows, charges, len(texts)).astype(np.float64, copy=False)
-        return Sequences(ids, counts), totals
+        return Sequences(ids, lengths), totals
 
     def encode_context(self, context: str) -> list[Token]:
         """Return the tokens of a context. A newline ends a sentence, if one has begun."""
@@ -136,6 +134,52 @@ class Encoder:
     def is_unknown(token: Token) -> bool:
         """Whether `token` stands for a word outside the vocabulary."""
         return token == UNKNOWN or isinstance(token, str)
+
+    def _look_up(self, texts: Sequence[str]) -> Found:
+        blocks = [np.empty(0, np.int64)]
+        lengths: list[int] = []
+        unknown: list[str] = []
+        for first in range(0, len(texts), TEXTS_AT_ONCE):
+            sentences = list(map(self.tokenize, texts[first : first + TEXTS_AT_ONCE]))
+            lengths += map(len, sentences)
+            words = list(chain.from_iterable(sentences))
+            found = map(self.vocabulary.text_id, words)
+            blocks.append(np.fromiter(found, np.int64, len(words)))
+            unknown += map(words.__getitem__, (blocks[-1] == UNKNOWN).nonzero()[0].tolist())
+        return np.concatenate(blocks), np.array(lengths, np.int64), unknown
+
+    def _look_up_plain(self, texts: Sequence[str]) -> Found | None:
+        """`_look_up`, several times as fast, for many texts that seem to be mostly plain words."""
+        if len(texts) < FEWEST_PLAIN or self.tokenizer.settings.marks_words:
+            return None
+        if set(map(type, texts)) != {str}:
+            return None
+        sample = "".join(texts[:: len(texts) // 8])
+        seems_plain = self.tokenizer.settings.pretokenized or _PLAIN.fullmatch(sample)
+        if not (sample.isascii() and seems_plain and (found := self._plain_words.find(texts))):
+            return None
+        ids, lengths, unknown, rows = found
+        if not rows:
+            return ids, lengths, list(unknown.values())
+        # Put the other texts' tokens in place of what was found for them.
+        other_ids, other_lengths, other_unknown = self._look_up([texts[row] for row in rows])
+        is_plain = np.ones(len(texts), np.bool_)
+        is_plain[rows] = False
+        kept = is_plain.repeat(lengths)
+        lengths[rows] = other_lengths
+        from_plain = is_plain.repeat(lengths)
+        merged = np.empty(len(from_plain), np.int64)
+        merged[from_plain], merged[~from_plain] = ids[kept], other_ids
+        sources = iter(other_unknown), (word for place, word in unknown.items() if kept[place])
+        return (
+            merged,
+            lengths,
+            [next(sources[own]) for own in from_plain[merged == UNKNOWN].tolist()],
+        )
+
+    @lazy
+    def _plain_words(self) -> PlainWords:
+        return PlainWords(self.tokenizer, self.vocabulary)
 
     def _is_spelled(self, unknown_word: str) -> bool:
         return self._spells and unknown_word != UNKNOWN_TOKEN

@@ -135,6 +135,10 @@ class Vocabulary:
         """Return the ids. An unknown token, or one that looks like `</s>`, gets UNKNOWN."""
         return list(map(self.text_id, tokens))
 
+    def first_tokens(self, count: int) -> list[str]:
+        """Return the beginning of `tokens`, without keeping that list."""
+        return self._table.tokens(count)
+
     def spelling(self, token_id: int) -> str:
         """Return the token as the corpus usually wrote it: "I", "London", "，"."""
         token = self[token_id]

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Self
 
 import numpy as np
@@ -38,10 +38,10 @@ class TokenTable:
         """Return the token of an id that is in range."""
         return self._text[self._bounds[id_] : self._bounds[id_ + 1]]
 
-    def tokens(self) -> list[str]:
-        """Return every token, by id."""
+    def tokens(self, count: int | None = None) -> list[str]:
+        """Return every token, or the first `count`, by id."""
         text = self._text
-        return [text[first:end] for first, end in pairwise(self._bounds)]
+        return [text[first:end] for first, end in islice(pairwise(self._bounds), count)]
 
     def find(self, token: str) -> int | None:
         """Return a token's id, if it has one."""

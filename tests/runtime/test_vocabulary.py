@@ -4,13 +4,17 @@ import os
 import pickle
 import subprocess
 import sys
+from functools import cache
 
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from lmtool.runtime.errors import InputError
+from lmtool.runtime.text.settings import TextSettings
+from lmtool.runtime.text.tokenizer import Tokenizer
 from lmtool.runtime.vocabulary import token_table
+from lmtool.runtime.vocabulary.encoder import Encoder
 from lmtool.runtime.vocabulary.ids import (
     CONTROL_TOKENS,
     END,
@@ -90,3 +94,29 @@ def test_tokens_whose_hashes_collide_are_told_apart(monkeypatch):
     assert Vocabulary(tokens, {}).encode([*tokens, "hi"]) == [4, 5, 6, 7, UNKNOWN]
     with pytest.raises(InputError, match="'de' twice"):
         Vocabulary([*tokens, "de"], {})
+
+
+PLAIN = ["the", "CAT", "Anna", "xqz", "it's", "we'll", "yesterday", "tomorrow", "a" * 20, " "]
+ODD = ["mr", "Dr", "'s", "dogs'", "12", "<unk>", "</s>", "é", "?", ",", "我们", "a\tb", "a\0"]
+
+
+@pytest.mark.parametrize("kind", ["english", "asr", "char-aware", "pretokenized"])
+@given(odd=st.lists(st.lists(st.sampled_from(PLAIN + ODD), max_size=5).map(" ".join), max_size=9))
+def test_many_texts_are_encoded_as_each_is_alone(workshop, kind, odd):
+    encoder = encoder_of(workshop, kind)
+    texts = [" ".join(PLAIN[number % 10 : number % 13]) for number in range(160)]
+    texts[21 : 21 + 2 * len(odd) : 2] = odd
+    sequences, charges = encoder.encode_batch(texts)
+    tokens, expected = zip(*(encoder.encode(encoder.tokenize(t)) for t in texts), strict=True)
+    assert sequences.tokens.tolist() == [token for own in tokens for token in own]
+    assert sequences.lengths.tolist() == list(map(len, tokens))
+    assert charges.tolist() == pytest.approx(expected)
+    assert "_plain_words" in vars(encoder)
+
+
+@cache
+def encoder_of(workshop, kind):
+    if kind != "pretokenized":
+        return workshop.model(kind).encoder
+    tokenizer = Tokenizer(TextSettings(pretokenized=True))
+    return Encoder(tokenizer, workshop.model().vocabulary, spells=False)

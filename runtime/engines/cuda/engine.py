@@ -15,13 +15,13 @@ from ..interface import Floats, Ids, walk_in_pool
 from .device import Buffer, Device
 from .pool import STEP_BUCKETS, CudaPool, Region
 from .programs import Plan
-from .replays import MOST_ROWS, ROW_BUCKETS, SPELLING_ROWS, Replays, pick_buckets
+from .replays import MOST_ROWS, ROW_BUCKETS, SPELLING_ROWS, Replays
 
 # A graph is captured with the addresses that it uses. So pools are cut from one *arena* of this
 # size, and share their graphs. Only what does not fit there gets another.
 ARENA_BYTES, MOST_ARENA_SLOTS = 512 << 20, 1 << 17
-# What `warm_up` prepares for: `top` of up to 64, and generation with the default settings.
-WARM_COUNTS, WARM_SAMPLING = (1, 4, 8, 16, 40, 64), Sampling(0.8, 40, 0.95)
+# The settings of generation that `warm_up` prepares for: the defaults, and no top-p.
+WARM_SAMPLINGS = Sampling(0.8, 40, 0.95), Sampling(0.8, 40, 1)
 
 
 class CudaEngine:
@@ -92,7 +92,8 @@ class CudaEngine:
             for first in self._edges[:-1]:
                 for token in None, END:
                     self.step(self.start[0], token, first)
-            for rows in ROW_BUCKETS:
+            # The largest first, so that the others can use the memory that it needed.
+            for rows in reversed(ROW_BUCKETS):
                 self._warm_up_bucket(pool, rows)
 
     def _warm_up_bucket(self, pool: CudaPool, rows: int) -> None:
@@ -105,9 +106,10 @@ class CudaEngine:
         for depth in STEP_BUCKETS if rows * STEP_BUCKETS[-1] <= MOST_ROWS else [1]:
             chain, levels = np.arange(rows * (depth + 1)), range(0, rows * depth + 1, rows)
             pool.advance(chain[:-rows], tokens.repeat(depth), chain[rows:], levels)
-        pool.warm_up_questions(sources, tokens, slots, pick_buckets(rows), WARM_COUNTS)
-        for draws in {1, pool.draws_at_once(rows, WARM_SAMPLING)}:
-            pool.draw(sources, tokens, slots, WARM_SAMPLING, np.zeros((draws, rows)))
+        pool.warm_up_questions(sources, tokens, slots)
+        for sampling in WARM_SAMPLINGS:
+            for draws in {1, pool.draws_at_once(rows, sampling)}:
+                pool.draw(sources, tokens, slots, sampling, np.zeros((draws, rows)))
 
     def _cut(self, size: int) -> Region:
         """Return a new region. Slot 0 of an arena is left out, for padding to be written to."""

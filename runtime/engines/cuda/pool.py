@@ -22,6 +22,9 @@ NARROW = 256
 STEP_BUCKETS = 1, 4, 8
 # Up to so many rows, running every band is cheaper than choosing the rows for each.
 FEW_ROWS = 64
+# How many tokens a graph may rank. The fourth is generation's default, and the last is what that
+# needs beside a table of counts.
+RANKED_BUCKETS = 1, 4, 16, 40, 96
 # While streams rank up to so many values a step, a replay draws several tokens. Those past a
 # stream's end are wasted.
 FEW_RANKED, DRAWS_AT_ONCE = 1 << 22, 4
@@ -131,14 +134,14 @@ class CudaPool:
                 drawn[:, rows] = replay.arrays["ids"][: rows.stop - rows.start].T
         return drawn
 
-    def warm_up_questions(
-        self, sources: Ids, tokens: Ids, slots: Ids, picks: Sequence[int], counts: Sequence[int]
-    ) -> None:
+    def warm_up_questions(self, sources: Ids, tokens: Ids, slots: Ids) -> None:
         """Ask each kind of question of these slots, both with an advance before it and without."""
-        questions: list[Callable[[], object]] = [partial(self.top, slots, n) for n in counts]
+        questions: list[Callable[[], object]] = [
+            partial(self.top, slots, n) for n in RANKED_BUCKETS
+        ]
         if len(slots) <= most_rows(len(self._network.columns)):
             questions.append(partial(self.log_probs, slots))
-        for count in picks:
+        for count in pick_buckets(len(slots)):
             zeros = np.zeros(count, np.int64)
             questions.append(partial(self.score, slots, zeros, zeros))
             for band, width in enumerate(self._network.widths):
@@ -165,7 +168,7 @@ class CudaPool:
                 arrays[f"places.{band}"][: len(asked)] = np.arange(len(asked)) * width + columns
             later.append((band, asked, columns, fits))
         replay.run()
-        scores: Floats = arrays["picked.0"][: len(rows)].astype(np.float32)
+        scores: Floats = arrays["picked.0"][: len(rows)].copy()
         for band, asked, columns, fits in later:
             if fits:
                 scores[asked] += arrays[f"picked.{band}"][: len(asked)]
@@ -233,7 +236,7 @@ class CudaPool:
 
     def _best(self, count: int) -> int:
         """Round up how many tokens to rank, as each number needs a graph of its own."""
-        sizes = (size for size in (1, 4, 8, 16, 40, 64) if size >= count)
+        sizes = (size for size in RANKED_BUCKETS if size >= count)
         rounded = next(sizes, 1 << 2 * (((count - 1).bit_length() + 1) // 2))  # a power of four
         return min(rounded, len(self._network.columns) - END)
 

@@ -139,7 +139,10 @@ class Builder:
             value = ranking.side_by_side(own) if band == ALL_BANDS else own(f"band.{band}")
             places = graph.port(f"places.{index}", np.int32, size)
             picked = op("Gather", op("Reshape", value, graph.ints([-1])), places)
-            graph.output(picked, f"picked.{index}", graph.dtype, size)
+            if plan.sparse:  # numpy is slow to widen thousands of values.
+                graph.output(graph.widened(picked), f"picked.{index}", np.float32, size)
+            else:
+                graph.output(picked, f"picked.{index}", graph.dtype, size)
         if plan.answer == "whole":
             order = graph.constant(columns, np.int32)
             whole = op("Gather", ranking.side_by_side(values), order, axis=1)
