@@ -100,8 +100,7 @@ class LanguageModel:
     ) -> NDArray[np.float64]:
         """Return the `score` of each text. Shared beginnings are computed once."""
         state = self.start(context)
-        parts = chunks(several(texts, "texts"), length_hint, CHARACTERS_AT_ONCE, TEXTS_AT_ONCE)
-        return self._score_all((([state] * len(part), part) for part in parts), eos)
+        return self._score_all((([state] * len(part), part) for part in _parts(texts)), eos)
 
     def score_after(
         self, states: Sequence[State], texts: Sequence[str], *, eos: bool = True
@@ -270,6 +269,17 @@ class LanguageModel:
             sequences, charges = encoded.popleft()
             totals.append(sequences.sums(log_probs) + charges)
         return np.concatenate(totals)
+
+
+def _parts(texts: Iterable[str]) -> Iterator[Sequence[str]]:
+    """Cut texts into parts of bounded size. A list of short ones needs no loop in Python."""
+    if not isinstance(texts, (list, tuple)):
+        yield from chunks(several(texts, "texts"), length_hint, CHARACTERS_AT_ONCE, TEXTS_AT_ONCE)
+        return
+    for first in range(0, len(texts), TEXTS_AT_ONCE):
+        part = texts[first : first + TEXTS_AT_ONCE]
+        is_short = sum(map(length_hint, part)) <= CHARACTERS_AT_ONCE
+        yield from [part] if is_short else chunks(part, length_hint, CHARACTERS_AT_ONCE)
 
 
 def _ending(eos: bool) -> list[Token]:

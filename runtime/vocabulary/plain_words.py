@@ -13,7 +13,7 @@ from ..text.shorthand import TITLES
 from ..text.tokenizer import Tokenizer
 from .ids import FIRST_WORD, UNKNOWN, Ids, Vocabulary
 
-# The table has the commonest words, in four times as many places. Others are looked up one by one.
+# The table has the commonest words, in far more places than words. Others are looked up one by one.
 MOST_WORDS = 1 << 15
 # A word's key is its bytes, as two integers. Longer words are not in the table.
 KEY_BYTES = 16
@@ -28,12 +28,13 @@ class PlainWords:
 
     def __init__(self, tokenizer: Tokenizer, vocabulary: Vocabulary) -> None:
         self._tokenizer, self._vocabulary = tokenizer, vocabulary
+        self._folds = tokenizer.settings.case == "fold" and not tokenizer.settings.pretokenized
         words = {
             id_: word
             for id_, word in enumerate(vocabulary.first_tokens(MOST_WORDS))
             if id_ >= FIRST_WORD and len(word) < KEY_BYTES and self._is_plain(word)
         }
-        self._shift = np.uint64(62 - len(words).bit_length())
+        self._shift = np.uint64(64 - min(len(words).bit_length() + 4, 18))
         places = 1 << 64 - int(self._shift)
         self._ids = np.zeros(places, np.uint16)
         # No word has these keys, which the empty places point to.
@@ -44,15 +45,15 @@ class PlainWords:
         self._ids[self._places(low, high)[::-1]] = ids[::-1]
 
     def find(self, texts: Sequence[str]) -> tuple[Ids, Ids, dict[int, str], list[int]] | None:
-        """Look up all that stands between spaces, unless normalising would move it.
+        """Look up all that stands between spaces, or return None if that cannot be done.
 
         Returns the ids, their number in each text, the unknown words by place, and the texts for
         which none of this holds, as they have a word that is not plain.
         """
-        given = " ".join(texts).encode("ascii", "replace").decode()
-        line = self._tokenizer.normalize(given)
-        if len(line) != len(given) or "\0" in line:  # A key cannot tell that from its padding.
+        line = " ".join(texts).encode("ascii", "replace").decode()
+        if "\0" in line:  # A key cannot tell that from its padding.
             return None
+        line = line.lower() if self._folds else line
         starts, ends, low, high = _cut(line)
         ids = self._ids.take(self._places(low, high)).astype(np.int64)
         missed = ((self._keys[0].take(ids) != low) | (self._keys[1].take(ids) != high)).nonzero()[0]
