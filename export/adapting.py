@@ -175,7 +175,7 @@ def _read(
     kept = _commonest(dict(zip(new, counts, strict=True)), note)
     numbers = np.concatenate([np.arange(known), np.full(len(new), UNKNOWN)]).astype(np.int32)
     numbers[[new[word] for word in kept]] = range(known, known + len(kept))
-    spellings = usual_spellings(surfaces, lm.tokenizer, kept)
+    spellings = usual_spellings(surfaces, lm.tokenizer, set(kept))
     show = lm.tokenizer.settings.show
     return numbers[ids], {word: show(spellings.get(word, word)) for word in kept}
 
@@ -228,7 +228,9 @@ def _general_sample(lm: LanguageModel) -> Sample:
         noise = (random.random(len(ids)) * sums[:, -1]).astype(np.float32)
         ids[:, step] = [row.searchsorted(at) for row, at in zip(sums, noise, strict=True)]
         streams.step(ids[:, step])
-    return scored_sample(lm.file, ids.ravel())
+    sample = scored_sample(lm.file, ids.ravel())
+    sample.log_probs[GENERAL_STEPS :: GENERAL_STEPS + 1] = 0  # The model did not draw these ends.
+    return sample
 
 
 def _grown(vocabulary: Vocabulary, words: Mapping[str, str]) -> Vocabulary:

@@ -86,7 +86,7 @@ def test_a_chinese_model_converts_pinyin_to_its_new_characters(adapted):
     from lmtool.runtime.ime import PinyinInput
 
     lm = adapted([f"{who}喜欢饕餮。" for who in ("我", "他", "老师")] * 30, "chinese")
-    assert PinyinInput(lm).convert("taxihuantaotie", 1)[0].text == "他喜欢饕餮"
+    assert PinyinInput(lm).convert("taxihuantaotie", 1)[0] == "他喜欢饕餮"
 
 
 def test_private_text_and_lone_runs_stay_out(adapted):

@@ -5,16 +5,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lmtool.runtime.counts.table import Chances, Table
+from lmtool.runtime.counts.table import SMALLEST, Chances, Table
 from lmtool.runtime.vocabulary.ids import END
 
-ROUNDS = 40
+ROUNDS = 20
 # More tokens than these would not change the weights.
 MOST_TOKENS = 40_000
 # The other model always keeps some probability, since only it knows every word.
 MOST_WEIGHT = 0.98
 # Each weight is drawn towards a half, as if by so many tokens. That matters only in a tiny text.
-PRIOR_TOKENS = 5.0
+PRIOR_TOKENS = 1.0
 # What a domain's table may add to the cost, in nats, of text from outside the domain.
 MOST_GENERAL_COST = 0.04
 
@@ -38,33 +38,38 @@ def mixed_log_probs(table: Table, sample: Sample) -> Chances:
 
 
 class Fitting:
-    """Expectation-maximisation for one table on one sample.
+    """Finds the weights under which a table's mix gives one sample its highest likelihood.
 
     The probability that each length of context brings is either spent on the table's own entries
-    or handed to the other model. A weight is the chance of the first.
+    or handed to the other model. A token's probability is therefore linear in each weight, and
+    Newton's method, on one column of weights at a time, needs few rounds.
     """
 
     def __init__(self, table: Table, sample: Sample) -> None:
         contexts = table.contexts_in(sample.ids)
         left, self._longest = table.masses(contexts)
-        self._handed = np.diff(left) * np.exp(sample.log_probs, dtype=np.float64)[:, None]
+        self._other = np.exp(sample.log_probs, dtype=np.float64)
+        handed = np.diff(left) * self._other[:, None]
         left[:, 0] = left[:, 1]
-        self._spent = left[:, :-1] * table.ratios(contexts, sample.ids.astype(np.int64))
-        self._rows = np.eye(table.depth + 1)[self._longest].T
+        spent = left[:, :-1] * table.ratios(contexts, sample.ids.astype(np.int64))
+        self._slopes = np.ascontiguousarray((spent - handed).T)  # [depth + 1, N]
 
-    def weights(self, *, unigrams: bool, importance: Chances | None = None) -> Chances:
+    def weights(self, *, unigrams: bool, importance: Chances | float = 1.0) -> Chances:
         """Return the best weights. Without `unigrams`, the other model stands in their place."""
-        free = np.tri(len(self._rows))
-        free[:, 0] = unigrams
-        weights = free / 2
-        rows = self._rows if importance is None else self._rows * importance
-        for _ in range(ROUNDS):
-            own = weights[self._longest]
-            spent, handed = own * self._spent, (1 - own) * self._handed
-            shares = rows / np.maximum((spent + handed).sum(1), 1e-300)
-            spent, handed = shares @ spent + PRIOR_TOKENS / 2, shares @ handed + PRIOR_TOKENS / 2
-            weights = free * np.minimum(spent / (spent + handed), MOST_WEIGHT)
-        return weights.round(4)
+        size, longest = len(self._slopes), self._longest
+        weights = np.full((size, size), 0.5)
+        weights[:, 0] *= unigrams
+        chances = self._other + (weights[longest].T * self._slopes).sum(0)
+        for column in [*range(size - 1, -unigrams, -1)] * ROUNDS:
+            own, slopes = weights[:, column], self._slopes[column] / np.maximum(chances, SMALLEST)
+            rise = np.bincount(longest, importance * slopes, size)
+            bend = np.bincount(longest, importance * slopes**2, size)
+            rise = rise + PRIOR_TOKENS * (1 / own - 1 / (1 - own))
+            bend = bend + PRIOR_TOKENS * (1 / own**2 + 1 / (1 - own) ** 2)
+            better = np.clip(own + rise / bend, own / 4, np.minimum((own + 1) / 2, MOST_WEIGHT))
+            chances += (better - own)[longest] * self._slopes[column]
+            weights[:, column] = better
+        return np.tril(np.where(weights > 0, np.maximum(weights.round(4), 1e-4), 0))
 
 
 def guarded_weights(table: Table, domain: Sample, general: Sample) -> Chances:
@@ -76,7 +81,7 @@ def guarded_weights(table: Table, domain: Sample, general: Sample) -> Chances:
     both = Sample(*map(np.concatenate, zip(domain, general, strict=True)))
     fitting, is_general = Fitting(table, both), np.arange(len(both.ids)) >= len(domain.ids)
     most_cost = -general.log_probs.sum() * (1 + MOST_GENERAL_COST)
-    for importance in np.geomspace(0.03, 30, 25) * len(domain.ids) / len(general.ids):
+    for importance in np.geomspace(0.03, 300, 33) * len(domain.ids) / len(general.ids):
         weights = fitting.weights(unigrams=True, importance=np.where(is_general, importance, 1))
         if -mixed_log_probs(table.weighted(weights), general).sum() <= most_cost:
             break
