@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from lmtool.runtime.errors import InputError
+
 from .console import note, result, suggest, to_json
 from .options import Commands, Encoding, Format, Json, Model, Private
 
@@ -14,6 +16,10 @@ def export(
     path: Annotated[Path, Argument(metavar="MODEL", help="The file to write.")],
     run: Annotated[
         Path | None, Option(metavar="DIR", help="By default, the newest run under ./runs.")
+    ] = None,
+    model: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="For --target portable: a model file, in place of a run."),
     ] = None,
     precision: Annotated[
         Literal["int8", "int4", "fp16", "fp32"] | None,
@@ -24,7 +30,7 @@ def export(
         Option(metavar="MB", help="The most that the file may take. By default, 16 as a rule."),
     ] = None,
     target: Annotated[
-        Literal["lmtool", "sherpa-online", "sherpa-offline"],
+        Literal["lmtool", "portable", "sherpa-online", "sherpa-offline"],
         Option(help="What will load the file."),
     ] = "lmtool",
     token_list: Annotated[
@@ -47,6 +53,14 @@ def export(
     """
     import lmtool.export
 
+    if model:
+        if target != "portable" or any((run, precision, size, token_list, omit)):
+            raise InputError("--model needs --target portable, and takes only --assets besides.")
+        written = lmtool.export.make_portable(model, path, assets=assets).stat().st_size
+        facts = to_json({"path": path, "bytes": written})
+        result(facts if json else f"Wrote {path}: {written / 1e6:.2f} MB.")
+        note(_beside(path))
+        return
     done = lmtool.export.export(
         path,
         run=run,
@@ -68,14 +82,23 @@ def export(
     )
     if done.counted_ngrams:
         result(
-            f"With {done.counted_ngrams:,} n-grams beside the network, within "
-            f"{'' if size else 'the default '}--size {done.size_limit:g}: "
+            f"With {done.counted_ngrams:,} n-grams beside the network: "
             f"{done.perplexity_with_counts:.2f}."
+        )
+        note(
+            f"The table fits {'' if size else 'a model file of the default '}"
+            f"--size {done.size_limit:g}."
         )
     if target == "lmtool":
         suggest("generate", path)
+    elif target == "portable":
+        note(_beside(path))
     else:
         note(f"Next: give sherpa-onnx --lm={path} --decoding-method=modified_beam_search")
+
+
+def _beside(graph: Path) -> str:
+    return f"Its tokens are in {graph.with_suffix('.tokens.txt')}. Next: see docs/embedding.md"
 
 
 def adapt(

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from .adapting import AdaptResult, adapt
     from .exporting import ExportResult, export
+    from .writing import make_portable
 
-__all__ = ["AdaptResult", "ExportResult", "adapt", "export"]
+__all__ = ["AdaptResult", "ExportResult", "adapt", "export", "make_portable"]
 
 
 def __getattr__(name: str) -> object:
-    # On demand, since adapting needs no PyTorch.
+    # On demand, since only `export` needs PyTorch.
     if name not in __all__:
         raise AttributeError(f"module 'lmtool.export' has no attribute {name!r}")
-    home = ".adapting" if name.lower().startswith("adapt") else ".exporting"
-    return getattr(import_module(home, __name__), name)
+    homes = {"adapt": "adapting", "AdaptResult": "adapting", "make_portable": "writing"}
+    return getattr(import_module(f".{homes.get(name, 'exporting')}", __name__), name)

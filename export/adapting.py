@@ -17,12 +17,11 @@ from numpy.typing import NDArray
 from lmtool.runtime.chunks import chunks
 from lmtool.runtime.counts.table import Table
 from lmtool.runtime.errors import InputError
-from lmtool.runtime.files.atomic import write_atomically
 from lmtool.runtime.model import LanguageModel
 from lmtool.runtime.text.private import hide_private
 from lmtool.runtime.text.sentences import read_corpus
 from lmtool.runtime.text.settings import Format, Private, ReadingSettings
-from lmtool.runtime.vocabulary.ids import CONTROL_TOKENS, END, UNKNOWN, Vocabulary
+from lmtool.runtime.vocabulary.ids import CONTROL_TOKENS, END, FIRST_WORD, UNKNOWN, Vocabulary
 from lmtool.train.corpus.spellings import Surfaces, count_surfaces, usual_spellings
 from lmtool.train.counts.arpa import Arpa, is_arpa
 from lmtool.train.counts.counting import count_ngrams
@@ -30,8 +29,8 @@ from lmtool.train.counts.estimation import Estimator
 from lmtool.train.counts.mixing import MOST_WEIGHT, Sample, guarded_weights, mixed_log_probs
 from lmtool.train.counts.stored import order_for
 
-from .container import check_destination
 from .counts import scored_sample, verify_tables, with_tables
+from .writing import Location, check_destination, write_files
 
 TABLE_BYTES, MOST_NEW_WORDS, MOST_TABLES = 4_000_000, 50_000, 8
 # Every tenth sentence is held out to fit the weights, or fewer in a long text.
@@ -44,7 +43,6 @@ GENERAL_STREAMS, GENERAL_STEPS = 48, 40
 MOST_UNUSABLE = 0.3
 CHARACTERS_AT_ONCE = 1 << 19
 
-Location = str | PathLike[str]
 Note = Callable[[str], None]
 
 
@@ -115,10 +113,9 @@ def adapt(
         domain = _from_text(lm, paths, reading, weight, note)
 
     tables = [*(table.widened(domain.table.size) for table in lm.scorer.tables), domain.table]
-    file = with_tables(lm.file, tables, vocabulary=_grown(lm.vocabulary, domain.words).to_json())
+    file = with_tables(lm.file, tables, vocabulary=_grown(lm, domain.words))
     verify_tables(file, domain.ids)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(out, file.data)
+    write_files({out: file.data}, file, None)
     counts = len(domain.words), len(domain.table.words)
     return AdaptResult(out, len(file.data), *counts, *domain.perplexities)
 
@@ -233,7 +230,8 @@ def _general_sample(lm: LanguageModel) -> Sample:
     return sample
 
 
-def _grown(vocabulary: Vocabulary, words: Mapping[str, str]) -> Vocabulary:
-    spellings = {token: vocabulary.spelling(id_) for token, id_ in vocabulary.ids.items()}
-    tokens = [*vocabulary.tokens, *words]
-    return Vocabulary(tokens, spellings | dict(words), capitalized=vocabulary.capitalized)
+def _grown(lm: LanguageModel, words: Mapping[str, str]) -> dict[str, object]:
+    """Return the `vocabulary` section, with `words` and their spellings at its end."""
+    old, new = lm.file.json("vocabulary"), Vocabulary(list(words), words).to_json()
+    grown = {key: old[key] + new[key][FIRST_WORD:] for key in ("tokens", "cases")}
+    return {**old, **grown, "spellings": old["spellings"] | new["spellings"]}

@@ -5,19 +5,17 @@ import hashlib
 import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, replace
-from pathlib import Path
 
 import onnx
 
 from lmtool.runtime.counts.table import Table
-from lmtool.runtime.errors import InputError, RunError
+from lmtool.runtime.errors import RunError
 from lmtool.runtime.files.model_file import (
     COUNTS,
     DIGEST_LENGTH,
     FORMAT_VERSION,
     MAX_FILE_BYTES,
     MAX_SECTION_BYTES,
-    OPENING,
     OWN_BYTES,
     TRAILER_FIELDS,
     Header,
@@ -32,19 +30,6 @@ INLINE_BYTES = 1024
 PART = "part."
 
 Places = dict[str, list[int]]  # a tensor's offset and length, by its name
-
-
-def check_destination(path: Path) -> None:
-    """Refuse to write a model over anything but an earlier one of lmtool's."""
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path} is not a file. Name the model file to write, such as model.onnx.")
-    if path.exists() and path.stat().st_size:
-        with path.open("rb") as file:
-            if file.read(len(OPENING)) != OPENING:
-                raise InputError(
-                    f"{path} exists and is not a model that lmtool wrote. Delete it first, or "
-                    "name another file."
-                )
 
 
 def pack(

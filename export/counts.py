@@ -12,6 +12,7 @@ from lmtool.runtime.engines.onnx_runtime import onnxruntime, session_options
 from lmtool.runtime.errors import RunError
 from lmtool.runtime.files.model_file import ModelFile
 from lmtool.runtime.scorer import Scorer
+from lmtool.runtime.self_check import expected_scores
 from lmtool.runtime.vocabulary.ids import END, UNKNOWN
 from lmtool.runtime.vocabulary.sequences import Sequences
 from lmtool.train.counts.mixing import Sample, thinned
@@ -22,8 +23,12 @@ CHECKED_TOKENS, TOLERANCE = 30, 1e-3
 
 
 def with_tables(file: ModelFile, tables: Sequence[Table], **sections: object) -> ModelFile:
-    """Return `file` with `tables` in place of any that it has, and with any changed `sections`."""
-    return ModelFile(repack(file, tables, **sections), file.name)
+    """Return `file` with `tables` in place of any that it has, and with any changed `sections`.
+
+    The scores that `lmtool bench` checks are stored anew.
+    """
+    file = ModelFile(repack(file, tables, **sections), file.name)
+    return ModelFile(repack(file, tables, expected=expected_scores(file)), file.name)
 
 
 def scored_sample(file: ModelFile, ids: NDArray[np.integer]) -> Sample:

@@ -8,17 +8,16 @@ from pathlib import Path
 from typing import Literal, cast, get_args
 
 from lmtool.runtime.errors import InputError
-from lmtool.runtime.files.atomic import write_atomically
 from lmtool.runtime.files.model_file import MAX_FILE_BYTES, ModelFile
 from lmtool.train.run_folder import RunFolder
 
 from .assembly import OPTIONAL_TABLES
-from .assets import write_assets
-from .container import check_destination
 from .counts import verify_tables
 from .graph.precision import Precision
+from .portable import portable_files, portable_graph
 from .sherpa import SherpaTarget, match_symbols, sherpa_graph, verify_sherpa
 from .sizing import Sizer
+from .writing import check_destination, write_files
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ def export(
     run: str | PathLike[str] | None = None,
     precision: Precision | None = None,
     size: float | None = None,
-    target: Literal["lmtool"] | SherpaTarget = "lmtool",
+    target: Literal["lmtool", "portable"] | SherpaTarget = "lmtool",
     token_list: str | PathLike[str] | None = None,
     omit: Collection[str] = (),
     assets: str | PathLike[str] | None = None,
@@ -70,36 +69,38 @@ def export(
     _check_target(target, token_list, assets)
     if path.is_dir():
         raise InputError(f"{path} is a folder. Write: lmtool export model.onnx --run {path}")
-    check_destination(path)
-    if assets is not None and Path(assets).is_file():
-        raise InputError(f"--assets {assets} is a file. Name a folder.")
+    check_destination(path, assets)
     folder = RunFolder.find(None if run is None else Path(run))
     note(f"Exporting {folder.path}.")
     if unfinished := folder.unfinished():
         note(unfinished)
     corpus = folder.corpus
-    if target != "lmtool":
+    if target != "lmtool" and target != "portable":
         symbols = match_symbols(corpus, None if token_list is None else Path(token_list))
 
-    def finish(file: ModelFile) -> bytes:
-        return file.data if target == "lmtool" else sherpa_graph(file, symbols, target)
+    def convert(file: ModelFile) -> bytes:
+        if target == "lmtool":
+            return file.data
+        return portable_graph(file) if target == "portable" else sherpa_graph(file, symbols, target)
 
-    limit = None if size is None else min(int(size * 1e6), MAX_FILE_BYTES)
-    made = Sizer(folder, str(path), omit, finish).best(precision, limit)
-    file, found, data = made.file, made.network, finish(made.file)
+    sizer = Sizer(folder, str(path), omit)
+    if size is None:
+        # Every target then has the same table, and so the same scores.
+        made = sizer.default(precision or "int8")
+    else:
+        made = sizer.best(precision, min(round(size * 1e6), MAX_FILE_BYTES), convert)
+    file, found = made.file, made.network
     if made.trial:
         verify_tables(file, corpus.valid)
-    if target != "lmtool":
-        verify_sherpa(data, file, symbols, target, corpus.valid)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, data)
-    if assets is not None:
-        write_assets(path, Path(assets))
+    files = portable_files(file, path) if target == "portable" else {path: convert(file)}
+    if target != "lmtool" and target != "portable":
+        verify_sherpa(files[path], file, symbols, target, corpus.valid)
+    write_files(files, file, assets)
     return ExportResult(
         path,
         folder.path,
         cast("Precision", file.header.precision),
-        len(data),
+        len(files[path]),
         found.before,
         found.after,
         found.tokens,
@@ -110,10 +111,12 @@ def export(
 
 
 def _check_target(target: str, token_list: object, assets: object) -> None:
-    if target == "lmtool":
+    if target in ("lmtool", "portable"):
         if token_list is not None:
             raise InputError("--token-list needs --target sherpa-online or sherpa-offline.")
     elif target not in get_args(SherpaTarget):
-        raise InputError(f"target must be lmtool, sherpa-online or sherpa-offline, not {target!r}.")
+        raise InputError(
+            f"target must be lmtool, portable, sherpa-online or sherpa-offline, not {target!r}."
+        )
     elif assets is not None:
-        raise InputError("--assets describes a file of --target lmtool. Leave one of them out.")
+        raise InputError("--assets needs --target lmtool or portable.")

@@ -2,9 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
-
-import numpy as np
+from dataclasses import dataclass
 
 from lmtool.runtime.errors import InputError, RunError
 from lmtool.runtime.files.model_file import ModelFile
@@ -17,10 +15,12 @@ from .counts import scored_sample, with_tables
 from .graph.precision import Precision
 from .verification import Comparison, verify
 
-# For the few nodes and digits that a large table adds to those of an empty one.
-SLACK_BYTES = 4096
-# int4 scores batches at half the speed, so its larger table must lower the perplexity this much.
+# What the nodes that read a table take, at most.
+NODE_BYTES = 16_000
+# int4 scores batches more slowly, so its larger table must lower the perplexity this much.
 LEAST_INT4_GAIN = 0.015
+
+Convert = Callable[[ModelFile], bytes]
 
 
 @dataclass(frozen=True)
@@ -34,56 +34,58 @@ class Sized:
 
 
 class Sizer:
-    """Makes files of one run. `finish` turns one into the bytes that are written, which count."""
+    """Makes checked files of one run."""
 
-    def __init__(
-        self,
-        folder: RunFolder,
-        name: str,
-        omit: Collection[str],
-        finish: Callable[[ModelFile], bytes],
-    ) -> None:
-        self._folder, self._name, self._omit, self._finish = folder, name, omit, finish
+    def __init__(self, folder: RunFolder, name: str, omit: Collection[str]) -> None:
+        self._folder, self._name, self._omit = folder, name, omit
         self._network = folder.best_network()
         self._start = start_state(self._network, folder.description.recipe, folder.corpus.valid)
         self._estimator = run_estimator(folder)
 
-    def best(self, precision: Precision | None, limit: int | None) -> Sized:
-        """Return a file of at most `limit` bytes, in the best `precision` if none is given."""
-        if precision or limit is None:
-            return self._fit(precision or "int8", limit)
+    def default(self, precision: Precision) -> Sized:
+        """Return the file of the default size."""
+        return self._fit(precision, None, lambda file: file.data)
+
+    def best(self, precision: Precision | None, limit: int, convert: Convert) -> Sized:
+        """Return the best file that `convert` turns into at most `limit` bytes."""
+        if precision:
+            return self._fit(precision, limit, convert)
         try:
-            wide = self._fit("int8", limit)
+            wide = self._fit("int8", limit, convert)
         except _TooSmall:
-            return self._fit("int4", limit)
+            return self._fit("int4", limit, convert)
         if not wide.trial or len(wide.trial.table.words) == len(self._estimator or ()):
             return wide
         try:
-            narrow = self._fit("int4", limit)
-        except RunError:  # This network does not bear int4.
+            narrow = self._fit("int4", limit, convert)
+        except (RunError, _TooSmall):  # This network does not bear int4, or gains nothing by it.
             return wide
         bar = wide.trial.perplexity * (1 - LEAST_INT4_GAIN)
         return narrow if narrow.trial and narrow.trial.perplexity < bar else wide
 
-    def _fit(self, precision: Precision, limit: int | None) -> Sized:
+    def _fit(self, precision: Precision, limit: int | None, convert: Convert) -> Sized:
         file, valid = ModelFile(self._assemble(precision), self._name), self._folder.corpus.valid
-        alone = len(self._finish(file))
+        found = verify(file, self._network, self._start, valid, self._assemble)
+        sized = Sized(with_tables(file, []), found, limit)
+        alone = len(convert(sized.file))
         if limit is not None and alone > limit:
             advice = "Train a smaller network" if precision == "int4" else "Use --precision int4"
             raise _TooSmall(
                 f"This run takes {math.ceil(alone / 1e4) / 100:g} MB as {precision} with no table "
                 f"of counts, which is over --size {limit / 1e6:g}. {advice}, or raise --size."
             )
-        sized = Sized(file, verify(file, self._network, self._start, valid), limit)
         if self._estimator is None:
             return sized
-        limit = limit or default_size(alone)
-        empty = self._estimator.table(0)
-        taken = len(self._finish(with_tables(file, [empty]))) - empty.size + SLACK_BYTES
-        trial = Trial(self._estimator.table(limit - taken), scored_sample(file, np.asarray(valid)))
-        if not trial.is_kept(self._folder):
-            return sized
-        return replace(sized, file=with_tables(file, [trial.table]), limit=limit, trial=trial)
+        limit, sample = limit or default_size(alone), scored_sample(file, valid)
+        room = limit - alone - NODE_BYTES
+        while (trial := Trial(self._estimator.table(room), sample)).is_kept(self._folder):
+            mixed = with_tables(file, [trial.table])
+            if (size := len(convert(mixed))) <= limit:
+                return Sized(mixed, found, limit, trial)
+            # Other targets lay the table out in more bytes.
+            growth = max((size - alone - NODE_BYTES) / trial.table.bytes, 1)
+            room = int(trial.table.bytes - (size - limit) / growth) - 64
+        return sized
 
     def _assemble(self, precision: Precision) -> bytes:
         return assemble(self._network, self._start, self._folder.corpus, precision, self._omit)

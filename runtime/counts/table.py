@@ -106,6 +106,11 @@ class Table:
         codes = np.insert(self.codes, self.size, np.zeros(size - self.size, np.uint8))
         return Table(codes, self.words, self.weights)
 
+    @property
+    def bytes(self) -> int:
+        """The size of its two arrays."""
+        return self.codes.nbytes + self.words.nbytes
+
     def most_successors(self) -> int:
         """Return the most entries that one context has."""
         return int(np.diff(self._starts).max())
@@ -296,13 +301,20 @@ def blend(other: float, share: float, own: float) -> float:
     return math.log(share * math.exp(other) + own + SMALLEST)
 
 
-def table_log_probs(tables: Sequence[Table], ids: NDArray[np.integer]) -> Chances:
-    """Return each token's log-probability without the network, in sentences that end in `</s>`."""
+def table_log_probs(
+    tables: Sequence[Table], ids: NDArray[np.integer], *, depth: int = MOST_DEPTH
+) -> Chances:
+    """Return each token's log-probability without the network, in sentences that end in `</s>`.
+
+    `depth` is the most tokens of context to use, so 1 gives the probabilities of bigrams.
+    """
     weights = np.ones_like(tables[0].weights)
     weights[:, 0] = 1 - UNCOUNTED_SHARE
     log_probs = np.full(len(ids), -math.log(tables[0].size))
     for table in tables[0].weighted(weights), *tables[1:]:
-        log_probs = table.mix(table.contexts_in(ids), ids.astype(np.int64), log_probs)
+        contexts = table.contexts_in(ids)
+        contexts[:, depth:] = 0
+        log_probs = table.mix(contexts, ids.astype(np.int64), log_probs)
     return log_probs
 
 

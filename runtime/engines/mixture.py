@@ -143,7 +143,8 @@ class _MixedPool:
             mixed32 = np.exp(log_probs[rows], log_probs[rows])
             mixed32 *= shares
             mixed32 += own
-            np.log(np.maximum(mixed32, np.float32(SMALLEST), out=mixed32), mixed32)
+            mixed32 += np.float32(SMALLEST)
+            np.log(mixed32, mixed32)
         return log_probs
 
     def top(self, slots: Ids, count: int) -> tuple[Floats, Ids]:
@@ -173,7 +174,7 @@ class _MixedPool:
             owners, chances, ids = map(np.concatenate, pairs)
         order = np.lexsort((-chances, owners))
         best = order[owners[order].searchsorted(np.arange(len(slots)))[:, None] + np.arange(count)]
-        return np.log(np.maximum(chances[best], np.float32(SMALLEST))), ids[best]
+        return np.log(chances[best] + np.float32(SMALLEST)), ids[best]
 
     def _other(self, slots: Ids, rows: Ids, targets: Ids) -> Floats:
         log_probs = self._inner.score(slots, rows, self._engine.inner_ids(targets))

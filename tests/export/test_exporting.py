@@ -10,7 +10,6 @@ import pytest
 from lmtool import LanguageModel, LmtoolError, evaluate
 from lmtool.export import export
 from lmtool.export.graph import precision
-from lmtool.export.sizing import SLACK_BYTES
 from lmtool.runtime.files.model_file import OPENING
 from lmtool.train import train
 
@@ -106,13 +105,14 @@ def test_an_unfinished_run_is_called_so(tmp_path):
     assert any("unfinished" in note for note in notes)
 
 
-def test_a_size_is_kept_to_by_pruning_and_a_larger_one_does_better(workshop, tmp_path):
+def test_a_size_is_kept_to_by_pruning_and_a_larger_one_does_better(workshop, tmp_path, monkeypatch):
+    monkeypatch.setattr("lmtool.export.sizing.NODE_BYTES", 0)  # So the first try is too large.
     run = workshop.run("char")
     whole = export(tmp_path / "whole.onnx", run=run)
     assert whole.size_limit == 16
-    size = (whole.bytes - whole.counted_ngrams + SLACK_BYTES) / 1e6
+    size = (whole.bytes - whole.counted_ngrams) / 1e6
     pruned = export(tmp_path / "pruned.onnx", run=run, size=size, precision="int8")
-    assert size * 1e6 - 2 * SLACK_BYTES < pruned.bytes <= size * 1e6
+    assert size * 1e6 - 2000 < pruned.bytes <= size * 1e6
     assert 0 < pruned.counted_ngrams < whole.counted_ngrams
     assert whole.perplexity_with_counts < pruned.perplexity_with_counts < pruned.perplexity_after
     found = evaluate(LanguageModel(pruned.path), workshop.corpus()).perplexity
@@ -121,10 +121,7 @@ def test_a_size_is_kept_to_by_pruning_and_a_larger_one_does_better(workshop, tmp
 
 def test_a_size_below_int8_takes_int4_and_one_below_that_is_refused(workshop, tmp_path):
     run, path = workshop.run(), tmp_path / "model.onnx"
-    narrow, wide = (
-        workshop.file("english", p, counts=False).stat().st_size for p in ("int4", "int8")
-    )
-    size = (narrow + wide) / 2e6
+    size = (workshop.file(counts=False).stat().st_size - 1000) / 1e6
     assert export(path, run=run, size=size).precision == "int4"
     assert path.stat().st_size <= size * 1e6
     with pytest.raises(LmtoolError, match="Use --precision int4"):

@@ -16,7 +16,7 @@ MOST_WEIGHT = 0.98
 # Each weight is drawn towards a half, as if by so many tokens. That matters only in a tiny text.
 PRIOR_TOKENS = 1.0
 # What a domain's table may add to the cost, in nats, of text from outside the domain.
-MOST_GENERAL_COST = 0.04
+MOST_GENERAL_COST = 0.05
 
 
 class Sample(NamedTuple):
@@ -81,7 +81,7 @@ def guarded_weights(table: Table, domain: Sample, general: Sample) -> Chances:
     both = Sample(*map(np.concatenate, zip(domain, general, strict=True)))
     fitting, is_general = Fitting(table, both), np.arange(len(both.ids)) >= len(domain.ids)
     most_cost = -general.log_probs.sum() * (1 + MOST_GENERAL_COST)
-    for importance in np.geomspace(0.03, 300, 33) * len(domain.ids) / len(general.ids):
+    for importance in np.geomspace(0.03, 300, 65) * len(domain.ids) / len(general.ids):
         weights = fitting.weights(unigrams=True, importance=np.where(is_general, importance, 1))
         if -mixed_log_probs(table.weighted(weights), general).sum() <= most_cost:
             break
