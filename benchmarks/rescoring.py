@@ -10,6 +10,7 @@ import argparse
 import math
 import time
 from collections.abc import Collection, Iterator
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,7 +25,7 @@ from lmtool.runtime.asr.hotwords import Hotwords
 from lmtool.runtime.asr.rescoring.features import Features
 from lmtool.runtime.asr.rescoring.rescorer import TUNED
 from lmtool.runtime.asr.rescoring.tuning import tune
-from lmtool.runtime.asr.rescoring.weights import COLUMNS
+from lmtool.runtime.asr.rescoring.weights import COLUMNS, MODEL_WEIGHTS
 from lmtool.runtime.asr.transcripts import UNKNOWN_COST, spoken
 from lmtool.runtime.chunks import chunks
 
@@ -32,12 +33,12 @@ from .tables import print_table
 
 FOLDS = 5
 RESAMPLES = 2000
-MODEL = "lm_weight", "counts_weight"
 FREE_WEIGHTS = {
     "Every feature": TUNED,
-    "Model weights and length only": (*MODEL, "length_bonus"),
+    "Model weights and length only": (*MODEL_WEIGHTS, "length_bonus"),
+    "The same without bigrams": ("lm_weight", "counts_weight", "length_bonus"),
     "One model weight and length": ("lm_weight", "length_bonus"),
-    "Every feature, with the model's weights at zero": [n for n in TUNED if n not in MODEL],
+    "Every feature, with the model's weights at zero": [n for n in TUNED if n not in MODEL_WEIGHTS],
 }
 
 
@@ -65,15 +66,23 @@ def measure(lm: LanguageModel, utterances: list[Utterance]) -> list[Scored]:
 def with_kenlm(
     peer: Any, lm: LanguageModel, utterances: list[Utterance], lists: list[Scored]
 ) -> Iterator[Scored]:
-    """Yield the lists with KenLM's scores in place of ours. All other features stay."""
+    """Yield the lists with KenLM's scores and bigrams in place of ours. Other features stay."""
+
+    @cache
+    def bigram(before: str, token: str) -> float:
+        return float(list(peer.full_scores(f"{before} {token}", bos=False, eos=False))[1][0])
+
     for utterance, own in zip(utterances, lists, strict=True):
         features = own.features.copy()
         features[:, COLUMNS["counts_weight"]] = 0
         for row, hypothesis in zip(features, utterance.hypotheses, strict=True):
-            scores = list(peer.full_scores(" ".join(lm.tokenize(spoken(hypothesis.text)))))
+            tokens = lm.tokenize(spoken(hypothesis.text))
+            scores = list(peer.full_scores(" ".join(tokens)))
+            bigrams = sum(map(bigram, ["<s>", *tokens], [*tokens, "</s>"]))
             unknown = sum(oov for _, _, oov in scores)
             log_prob = math.log(10) * sum(score for score, _, _ in scores)
             row[COLUMNS["lm_weight"]] = log_prob - UNKNOWN_COST * unknown
+            row[COLUMNS["bigram_weight"]] = math.log(10) * bigrams - UNKNOWN_COST * unknown
             row[COLUMNS["unknown_penalty"]] = -unknown
         yield own._replace(features=features)
 

@@ -47,6 +47,9 @@ def rescore(
     counts_weight: Annotated[
         float | None, Option(help="Multiplies that of the model's table of counts alone.")
     ] = None,
+    bigram_weight: Annotated[
+        float | None, Option(help="Multiplies that of the table's bigrams alone; often negative.")
+    ] = None,
     length_bonus: Annotated[
         float | None, Option(help="Added for each Han character and each other word.")
     ] = None,
@@ -138,6 +141,7 @@ def rescore(
         save_weights=save_weights,
         lm_weight=lm_weight,
         counts_weight=counts_weight,
+        bigram_weight=bigram_weight,
         length_bonus=length_bonus,
         unknown_penalty=unknown_penalty,
         rarity_bonus=rarity_bonus,

@@ -178,3 +178,12 @@ def test_the_benchmark_reports_what_the_command_does(lm, tmp_path):
     assert (report.first_pass, report.rescored) == (pytest.approx(100 / 6), 0)
     assert "| First pass |  | 16.67 | 16.67 |" in printed
     assert "| Every feature | lmtool | 0.00 | 0.00 |" in printed
+
+
+def test_the_tables_weights_are_tuned_unless_fixed_or_the_model_is_off(lmtool, lm, nbest):
+    assert rescore(lm, nbest, tune=nbest).weights.counts_weight != 0
+    off = rescore(lm, nbest, tune=nbest, lm_weight=0).weights
+    assert (off.counts_weight, off.bigram_weight) == (0, 0)
+    options = "--tune", nbest, "--counts-weight", 0.25, "--bigram-weight", -0.5, "--json"
+    found = json.loads(lmtool("rescore", lm.path, nbest, *options).stdout)
+    assert (found["counts_weight"], found["bigram_weight"]) == (0.25, -0.5)

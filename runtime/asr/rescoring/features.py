@@ -64,9 +64,11 @@ class Features:
 
         # First for each token, so that a hotword's tokens can be let off.
         is_unknown = ids == UNKNOWN
-        log_probs = {"lm_weight": own_log_probs - UNKNOWN_COST * is_unknown}
+        log_probs = {"lm_weight": own_log_probs}
         if tables := lm.scorer.tables:
-            log_probs["counts_weight"] = table_log_probs(tables, ids) - UNKNOWN_COST * is_unknown
+            log_probs["counts_weight"] = table_log_probs(tables, ids)
+            log_probs["bigram_weight"] = table_log_probs(tables, ids, depth=1)
+        log_probs = {name: own - UNKNOWN_COST * is_unknown for name, own in log_probs.items()}
         by_token = log_probs | {
             "unknown_penalty": -1.0 * is_unknown,
             "rarity_bonus": rarities(ids, len(lm.vocabulary)),

@@ -17,7 +17,7 @@ from ..hotwords import HotwordList, read_hotwords
 from ..lattice import PATHS
 from ..transcripts import Hypothesis, Utterance, word_splitter
 from .rescorer import TUNED, Ranking, Rescorer
-from .weights import Weights
+from .weights import MODEL_WEIGHTS, Weights
 
 Form = Literal["lists", "best", "costs"]
 
@@ -33,6 +33,7 @@ def rescore(
     save_weights: File | None = None,
     lm_weight: float | None = None,
     counts_weight: float | None = None,
+    bigram_weight: float | None = None,
     length_bonus: float | None = None,
     unknown_penalty: float | None = None,
     rarity_bonus: float | None = None,
@@ -79,6 +80,7 @@ def rescore(
     options = {
         "lm_weight": lm_weight,
         "counts_weight": counts_weight,
+        "bigram_weight": bigram_weight,
         "length_bonus": length_bonus,
         "unknown_penalty": unknown_penalty,
         "rarity_bonus": rarity_bonus,
@@ -86,9 +88,9 @@ def rescore(
         "homophone_bonus": homophone_bonus,
         "hotword_bonus": hotword_bonus,
     }
-    if lm_weight == 0 and counts_weight is None:  # The table is part of the model.
-        options["counts_weight"] = 0
     given = {name: value for name, value in options.items() if value is not None}
+    if lm_weight == 0:  # The table is part of the model.
+        given = dict.fromkeys(MODEL_WEIGHTS, 0.0) | given
     if isinstance(hotwords, (str, PathLike)):
         hotwords = read_hotwords(hotwords, encoding)
     if isinstance(weights, (str, PathLike)):

@@ -53,8 +53,8 @@ class LatticeSearch:
     def __init__(self, features: Features, weights: Weights) -> None:
         self._features, self._weights = features, weights
         # Here the whole model stands in for its table of counts.
-        counts_weight = weights.counts_weight if features.lm.scorer.tables else 0
-        self._lm_weight = max(weights.lm_weight + counts_weight, 0)
+        of_table = (weights.counts_weight + weights.bigram_weight) * bool(features.lm.scorer.tables)
+        self._lm_weight = max(weights.lm_weight + of_table, 0)
         self.has_run = False
         self._words: dict[str, _Word] = {}
 

@@ -30,6 +30,7 @@ class Weights:
         novelty_penalty: Subtracted for each run of tokens that the file's `seen` section lacks.
         homophone_bonus: Multiplies the logarithm of how many in the list sound the same.
         counts_weight: Multiplies the log-probability by the table of counts alone, if there is one.
+        bigram_weight: The same, when the table sees only one token of context.
     """
 
     lm_weight: float
@@ -40,6 +41,7 @@ class Weights:
     novelty_penalty: float = 0.0
     homophone_bonus: float = 0.0
     counts_weight: float = 0.0
+    bigram_weight: float = 0.0
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -77,5 +79,7 @@ class Weights:
         return np.array([1.0, *vars(self).values()])
 
 
+# The weights of the model's log-probabilities: the whole model's, and its table's.
+MODEL_WEIGHTS = "lm_weight", "counts_weight", "bigram_weight"
 # The column of the features that each weight multiplies. The recogniser's score is the first.
 COLUMNS = {"score": 0} | {field.name: column for column, field in enumerate(fields(Weights), 1)}

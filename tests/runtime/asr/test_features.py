@@ -66,3 +66,12 @@ def test_a_file_of_format_1_and_its_saved_weights_give_the_totals_that_they_gave
     )
     found = totals(lm, Weights.read(tmp_path / "weights.json"), texts)
     assert found == pytest.approx([-5.89, -19.55, -36.28, -19.74, -6.75], abs=0.1)
+
+
+def test_the_bigram_weight_sees_only_neighbouring_tokens(lm):
+    """The two texts have the same pairs of neighbours, in another order."""
+    texts = ["the cat sat on the old judge saw the mat", "the old judge saw the cat sat on the mat"]
+    one, other = totals(lm, Weights(0, bigram_weight=1), texts)
+    assert one == pytest.approx(other)
+    assert one > totals(lm, Weights(0, bigram_weight=1), [" ".join(sorted(texts[0].split()))])[0]
+    assert abs(np.subtract(*totals(lm, Weights(0, counts_weight=1), texts))) > 0.01
