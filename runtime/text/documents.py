@@ -96,7 +96,8 @@ class Document:
         return "\n".join(start)
 
     def report(self, kept: int) -> FileReport:
-        return FileReport(str(self.path), _NAMES[self.format] + self._detail, self.characters, kept)
+        name = str(self.path).encode(errors="replace").decode()  # A name need not be UTF-8.
+        return FileReport(name, _NAMES[self.format] + self._detail, self.characters, kept)
 
     def _read(self, progress: Callable[[int], None]) -> Iterator[str]:
         path, reading, field = self.path, self._reading, self._reading.text_field

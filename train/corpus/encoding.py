@@ -1,7 +1,7 @@
 """Counting the tokens of prepared sentences, and turning them into ids."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -11,11 +11,19 @@ from numpy.typing import NDArray
 from lmtool.runtime.text.tokenizer import Tokenizer
 from lmtool.runtime.vocabulary.ids import END, Vocabulary
 
-from .counting import add_counts
 from .workers import Progress, parallel_map
 
 ID_TYPE = np.dtype("<i4")
 _BATCH_BYTES = 1 << 20
+MOST_TYPES = 2_000_000  # Bounds memory, however many one-off strings a corpus has.
+
+
+def add_counts(total: Counter[str], counts: Mapping[str, int]) -> None:
+    """Add `counts` to `total`. If that grows too large, forget its rarer half."""
+    total.update(counts)
+    if len(total) > MOST_TYPES:
+        for key in sorted(total, key=total.__getitem__)[: len(total) // 2]:
+            del total[key]
 
 
 def count_tokens(path: Path, split: Callable[[str], list[str]], progress: Progress) -> Counter[str]:

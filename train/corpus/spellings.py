@@ -15,7 +15,7 @@ from lmtool.runtime.text.settings import TextSettings
 from lmtool.runtime.text.tokenizer import Tokenizer
 from lmtool.runtime.text.words import WordSplitter
 
-from .counting import add_counts
+from .encoding import add_counts
 
 # Where any word would have a capital. A full stop after "Mr" or "Mrs" is no such place.
 _OPENING = r"""(?:\n|[!?:“]|\s"|(?<![A-Z][a-z])(?<![A-Z][a-z]{2})\.\s)[^\w\n]{0,4}([^\W\d_]+)"""

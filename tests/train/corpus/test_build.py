@@ -11,7 +11,7 @@ from lmtool.runtime.errors import InputError, RunError
 from lmtool.runtime.text.tokenizer import Tokenizer
 from lmtool.runtime.text.writer import Writer
 from lmtool.runtime.vocabulary.ids import END, FIRST_WORD, PAD, START, UNKNOWN
-from lmtool.train.corpus import counting, splitting
+from lmtool.train.corpus import encoding, splitting
 from lmtool.train.corpus.corpus import Corpus
 
 
@@ -51,9 +51,9 @@ def test_how_a_file_was_saved_makes_no_difference(build, write, story, contents)
     }
     for name, content in variants.items():
         assert contents(build(write(name, content))) == expected, name
-    for encoding in ("gb18030", "utf-16"):
-        path = write("other.txt", story.encode(encoding))
-        assert contents(build(path, encoding=encoding)) == expected
+    for codec in ("gb18030", "utf-16"):
+        path = write("other.txt", story.encode(codec))
+        assert contents(build(path, encoding=codec)) == expected
         with pytest.raises(InputError, match=r"other\.txt.*line \d+.*--encoding"):
             build(path)
 
@@ -194,10 +194,10 @@ def test_subwords_are_trained_or_given(build, write, story, contents):
 
 
 def test_counts_stay_bounded(monkeypatch):
-    monkeypatch.setattr(counting, "MOST_TYPES", 10)
-    total = counting.Counter()
+    monkeypatch.setattr(encoding, "MOST_TYPES", 10)
+    total = encoding.Counter()
     for number in range(100):
-        counting.add_counts(total, {"the": 2, f"once{number}": 1})
+        encoding.add_counts(total, {"the": 2, f"once{number}": 1})
     assert len(total) <= 10
     assert total["the"] == 200
 

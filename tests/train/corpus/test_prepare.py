@@ -1,4 +1,8 @@
+import gzip
 import json
+import os
+from collections import defaultdict
+from functools import partial
 
 import pytest
 
@@ -80,3 +84,30 @@ def test_a_damaged_record_is_named(build, write, story, tmp_path, part, key, val
     write("out/prepared.json", json.dumps(record))
     with pytest.raises(InputError, match=r"prepared\.json is damaged"):
         build(tmp_path / "out")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs file modes")
+def test_only_its_owner_may_read_the_prepared_text(build, write, story, tmp_path):
+    build(write("a.txt", story), run=prepare, out=tmp_path / "out")
+    assert {path.stat().st_mode & 0o777 for path in (tmp_path / "out").iterdir()} == {0o600}
+
+
+def test_progress_rises_through_each_stage(build, write, story):
+    shares = defaultdict(list)
+    run = partial(prepare, progress=lambda stage, share: shares[stage].append(share))
+    build(write("a.txt.gz", gzip.compress(story.encode() * 40)), write("b.txt", story), run=run)
+    assert len(shares["reading the text"]) > 3
+    for stage in "reading the text", "counting tokens", "encoding the train part":
+        assert shares[stage] == sorted(shares[stage])
+        assert shares[stage][-1] == 1
+
+
+def test_the_command_reports_each_file_and_takes_a_format(lmtool, write):
+    write("a.txt", "".join(f"utt{number} call 5550123456 now\n" for number in range(10)))
+    printed = lmtool("prepare", "a.txt", "--out", "auto").stdout
+    assert "a.txt: read as Kaldi text; cleaning removed 66.7%." in printed
+    assert "Private text: 10 " in printed
+    write("settings.toml", 'private = "keep"')
+    options = "--format", "text", "--config", "settings.toml"
+    printed = lmtool("prepare", "a.txt", "--out", "given", *options).stdout
+    assert "a.txt: read as plain text; cleaning removed 0.0%." in printed
