@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 from ..chunks import chunks
@@ -109,7 +109,9 @@ class Document:
         fragments = read_fragments(path, reading.encoding, LONGEST_PARAGRAPH, progress=progress)
         start = next(chunks(fragments, lambda part: len(part[0]) + 1, _JUDGED_CHARACTERS), [])
         fragments, head = chain(start, fragments), list(whole_lines(start, path))
-        sample = [_plain(line[:1000]) for line in head if line.strip()][:_JUDGED_LINES]
+        sample = list(
+            islice(filter(str.strip, (_plain(line[:1000]) for line in head)), _JUDGED_LINES)
+        )
         if self.format == "auto":
             self.format = self._format_by_content(head, sample) if sample else "text"
 

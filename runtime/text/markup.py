@@ -64,6 +64,10 @@ class _Page(HTMLParser):
         if not self._unseen:
             self.fragments.append((data, False))
 
+    def parse_marked_section(self, i: int, report: int = 1) -> int:
+        """Skip `<![...>` as a browser does. Older Pythons raise on the kinds that they lack."""
+        return self.parse_bogus_comment(i)
+
     def _divide(self, tag: str) -> None:
         if compiled(_BLOCKS).fullmatch(tag):
             self.fragments.append(("", True))

@@ -91,8 +91,9 @@ _ENGLISH_RANGE = (
 
 def _english_range(match: re.Match[str]) -> str:
     currency, low, unit, minus, again, high = match.groups()
+    is_years = compiled("(?:1[5-9]|20)[0-9]{2}").fullmatch(low) and len(high) == 2  # 1990-95
     rises = _value(low) < _value(high) and not (high[0] == "0" and "." not in high)
-    if not (rises or currency or unit or minus):
+    if not (rises or is_years or currency or unit or minus):
         return match[0]  # A score or a code, such as 3-1 or 24-7.
     has_cents = low[-3:-2] == "." and not unit
     return f"{currency * has_cents}{low}{unit} to {minus}{again or currency}{high}"

@@ -4,12 +4,15 @@ import io
 import json
 import os
 import threading
+from typing import get_args
 
 import pytest
+from hypothesis import HealthCheck, assume, example, given, settings
+from hypothesis import strategies as st
 
 from lmtool.runtime.errors import InputError
 from lmtool.runtime.text.documents import Document
-from lmtool.runtime.text.settings import ReadingSettings
+from lmtool.runtime.text.settings import Format, ReadingSettings
 
 TEXTS = ["We left at dawn, as planned.", 'She said "no" to all of it.', "今天的天气很好。"] * 3
 
@@ -193,3 +196,19 @@ def test_a_pipe_is_recognised_and_read_once(tmp_path):
     assert document.peek(1) == TEXTS[0]
     assert list(document) == TEXTS
     assert 'JSON Lines, field "text"' in str(document.report(0))
+
+
+SCRAPS = [*'\n\n\n ,\t"1|\0\u200b', "text", "a b c.", "<![", "<script>", "<!--", "-->", "```"]
+SCRAPS += ["00:01.000 --> 00:02.000", '{"text":"a"}', "2021-03-05 12:30", "Ann:", "utt1"]
+
+
+@settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.sampled_from(SCRAPS)).map("".join), st.sampled_from(get_args(Format)))
+@example("\u200b", "auto")
+@example("<![a b", "html")
+def test_any_file_is_read_or_refused_by_name(read, text, kind):
+    assume(kind != "parquet")
+    try:
+        assert all(read("a.txt", text, format=kind))
+    except InputError as error:
+        assert "a.txt" in str(error)

@@ -54,6 +54,7 @@ def test_a_huge_number_is_read_digit_by_digit():
         (".25%", "point two five percent"),
         ("5-10%", "five to ten percent"),
         ("1990–1995", "nineteen ninety to nineteen ninety five"),
+        ("1990-95", "nineteen ninety to ninety five"),
         ("500-1000", "five hundred to one thousand"),
         ("won 3-1", "won three one"),
         ("COVID-19", "covid nineteen"),
