@@ -180,7 +180,11 @@ def test_the_benchmark_reports_what_the_command_does(lm, tmp_path):
     assert "| Every feature | lmtool | 0.00 | 0.00 |" in printed
 
 
-def test_the_tables_weights_are_tuned_unless_fixed_or_the_model_is_off(lmtool, lm, nbest):
+def test_the_tables_weights_are_tuned_unless_fixed_or_the_model_is_off(lmtool, lm, tmp_path):
+    nbest = save(
+        tmp_path / "a.jsonl",
+        [{"ref": "the cat sat", "hyps": ["the dog sat", "the cat sat", "a cat sat"]}] * 20,
+    )
     assert rescore(lm, nbest, tune=nbest).weights.counts_weight != 0
     off = rescore(lm, nbest, tune=nbest, lm_weight=0).weights
     assert (off.counts_weight, off.bigram_weight) == (0, 0)
