@@ -173,7 +173,7 @@ def test_bad_input_loses_nothing(adapted, tmp_path):
 
 def test_the_command_needs_no_pytorch(workshop, tmp_path):
     (tmp_path / "orders.txt").write_text("\n".join(orders(100)))
-    barred = "import sys; sys.modules.update(torch=None, pydantic=None); import lmtool.cli.__main__"
+    barred = "import sys; sys.modules.update(torch=None, safetensors=None); import lmtool.cli.__main__"
     command = [
         sys.executable,
         "-c",

@@ -120,8 +120,9 @@ def test_a_size_is_kept_to_by_pruning_and_a_larger_one_does_better(workshop, tmp
 
 
 def test_a_size_below_int8_takes_int4_and_one_below_that_is_refused(workshop, tmp_path):
-    run, path = workshop.run(), tmp_path / "model.onnx"
-    size = (workshop.file(counts=False).stat().st_size - 1000) / 1e6
+    settings = workshop.settings(embedding=128, hidden=128, epochs=1, counts="no")
+    run = train(workshop.corpus(), run=tmp_path / "run", settings=settings).run
+    size = (export(path := tmp_path / "model.onnx", run=run).bytes - 1000) / 1e6
     assert export(path, run=run, size=size).precision == "int4"
     assert path.stat().st_size <= size * 1e6
     with pytest.raises(LmtoolError, match="Use --precision int4"):
