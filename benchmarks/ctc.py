@@ -5,6 +5,7 @@ hyphen. Every decoder is tuned on half of the speakers and scored on the others,
 """
 
 import argparse
+import gc
 import json
 import logging
 import math
@@ -28,10 +29,10 @@ from lmtool.runtime.asr.formats import read_references
 
 from .tables import print_table, print_targets
 
-PEER_BEAM, WIDE_BEAM = 32, 256
+PEER_BEAM, WIDE_BEAM = 32, 128
 # pyctcdecode's alpha, beta and unk_score_offset; flashlight's lm_weight and word_score.
 PYCTCDECODE_GRID = list(product([0.35, 0.5, 0.7, 0.9], [-1.5, 0.0, 1.5], [-10.0, -5.0]))
-FLASHLIGHT_GRID = list(product([0.8, 1.2, 1.7, 2.3], [-2.0, -0.5, 1.0]))
+FLASHLIGHT_GRID = list(product([0.8, 1.2, 1.7], [-5.0, -3.5, -2.0, 0.0]))
 
 Decode = Callable[[list[Any]], list[str]]
 
@@ -151,7 +152,7 @@ def main() -> None:
     parser.add_argument("model", type=Path)
     parser.add_argument("folder", type=Path, metavar="FOLDER")
     parser.add_argument("--kenlm", type=Path, required=True, help="from benchmarks.kenlm_peer")
-    parser.add_argument("--beams", type=int, nargs="+", default=[12, 16, 24], help="ours, to time")
+    parser.add_argument("--beams", type=int, nargs="+", default=[8, 12, 16], help="ours, to time")
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     lm, halves = LanguageModel(options.model, "cpu"), read_halves(options.folder)
@@ -160,12 +161,14 @@ def main() -> None:
 
     pyctcdecode = pyctcdecode_maker(labels, options.kenlm, words)
     lexicon = flashlight_maker(labels, options.kenlm, words)
+    gc.freeze()  # No decoder pays for the collector's walks over another's tables.
     narrow = partial(pyctcdecode, beam_width=PEER_BEAM)
     wide = partial(pyctcdecode, beam_width=WIDE_BEAM, beam_prune_logp=-15, token_min_logp=-8)
     theirs = tune_on_grid(narrow, PYCTCDECODE_GRID, halves)
     flashlights = tune_on_grid(partial(lexicon, beam=PEER_BEAM), FLASHLIGHT_GRID, halves)
     weights = [CtcDecoder(lm, labels).tune(*half) for half in halves[::-1]]
-    print(f"Tuned: pyctcdecode {theirs}, flashlight {flashlights}, lmtool {weights}")
+    print(f"Tuned: pyctcdecode {theirs}, flashlight {flashlights}")
+    print("Tuned: lmtool", [(w.lm_weight, w.length_bonus, w.unknown_penalty) for w in weights])
 
     def our_row(beam: int, batch: bool, timed: bool = True) -> Row:
         name = f"lmtool `decode{'_batch' * batch}`, beam {beam}"

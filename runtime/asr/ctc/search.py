@@ -38,7 +38,7 @@ class Limits(NamedTuple):
     def of_beam(cls, width: int) -> Self:
         """A wider beam relaxes every limit, so that a very wide one is exact."""
         doublings = log2(width)
-        return cls(width, 1.8 * doublings, 1.2 * doublings, max(round(doublings / 2), 1))
+        return cls(width, 1.6 * doublings, 1.25 * doublings, max(int(doublings) - 3, 1))
 
 
 class Search:

@@ -11,7 +11,7 @@ from ...model import LanguageModel
 from ...vocabulary.ids import END, FIRST_WORD, UNKNOWN, Token
 from ..rescoring.weights import Weights
 from ..transcripts import UNKNOWN_COST, split_words, word_splitter
-from ..word_scorer import WordScorer
+from ..word_scorer import LONGEST_WORD, WordScorer
 from .boosting import Booster
 from .frames import BLANK
 
@@ -95,10 +95,11 @@ class Speller:
 
     def move(self, spelling: str, text: str) -> Move:
         """Return what follows from adding `text` to a spelling."""
-        finished, rest = self._split_finished(spelling + text)
+        rest = spelling + text
+        if rest.isascii() and " " not in text and len(rest) <= LONGEST_WORD:  # the usual case
+            return rest, self._estimates[rest] - self._estimates[spelling], ()
+        finished, rest = self._split_finished(rest)
         gain = self._estimates[rest] - self._estimates[spelling]
-        if not finished:
-            return rest, gain, ()
         return rest, gain, tuple(map(self._words.__getitem__, finished))
 
     def surcharge(self, text: str) -> float:
