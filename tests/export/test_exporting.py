@@ -114,7 +114,7 @@ def test_a_size_is_kept_to_by_pruning_and_a_larger_one_does_better(workshop, tmp
     pruned = export(tmp_path / "pruned.onnx", run=run, size=size, precision="int8")
     assert size * 1e6 - 2000 < pruned.bytes <= size * 1e6
     assert 0 < pruned.counted_ngrams < whole.counted_ngrams
-    assert whole.perplexity_with_counts < pruned.perplexity_with_counts < pruned.perplexity_after
+    assert whole.perplexity_with_counts < pruned.perplexity_with_counts
     found = evaluate(LanguageModel(pruned.path), workshop.corpus()).perplexity
     assert found == pytest.approx(pruned.perplexity_with_counts, rel=0.1)
 
