@@ -8,6 +8,8 @@ The recogniser is a stand-in that mishears every third token. Put your own in it
 import random
 import sys
 
+import numpy as np
+
 from lmtool import LanguageModel
 
 LM_WEIGHT, BEAM_SIZE = 0.5, 8
@@ -25,22 +27,20 @@ def mishear(lm: LanguageModel, sentence: str) -> list[dict[str, float]]:
 
 
 def search(lm: LanguageModel, steps: list[dict[str, float]], lm_weight: float) -> list[str]:
-    """Return the best tokens. A hypothesis is its score, its tokens and the model's state."""
-    beam = [(0.0, [], lm.start())]
+    """Return the best tokens. Hypothesis i has `scores[i]`, `texts[i]` and row i of the streams."""
+    streams, scores = lm.streams(1), np.zeros(1)
+    texts: list[list[str]] = [[]]
     for heard in steps:
-        grown = [
-            (score + acoustic, [*tokens, token], state)
-            for score, tokens, state in beam
-            for token, acoustic in heard.items()
-        ]
-        # One call for the whole beam. The states that are pruned below are never computed.
-        log_probs, states = lm.step_batch([h[2] for h in grown], [h[1][-1] for h in grown])
-        beam = [
-            (score + lm_weight * log_prob, tokens, state)
-            for (score, tokens, _), log_prob, state in zip(grown, log_probs, states, strict=True)
-        ]
-        beam = sorted(beam, key=lambda h: h[0], reverse=True)[:BEAM_SIZE]
-    return max(beam, key=lambda h: h[0] + lm_weight * lm.finish(h[2]))[1]
+        tokens, ids = list(heard), np.array(lm.vocabulary.encode(heard))
+        # One call scores every hypothesis with every token: [hypotheses, tokens].
+        totals = scores[:, None] + list(heard.values()) + lm_weight * streams.log_probs(ids)
+        parents, columns = np.divmod(np.argsort(-totals, axis=None)[:BEAM_SIZE], len(tokens))
+        streams.select(parents)
+        streams.advance(ids[columns])
+        scores = totals[parents, columns]
+        texts = [[*texts[p], tokens[c]] for p, c in zip(parents, columns, strict=True)]
+    endings = streams.log_probs([lm.vocabulary["</s>"]])[:, 0]
+    return texts[np.argmax(scores + lm_weight * endings)]
 
 
 if __name__ == "__main__":

@@ -1,7 +1,11 @@
 import ast
+import builtins
+import re
 from pathlib import Path
 
 import pytest
+
+import lmtool
 
 ROOT = Path(__file__).parent.parent
 FORBIDDEN = {
@@ -39,3 +43,27 @@ def test_only_the_engines_touch_onnx_runtime():
     users = offenders("runtime", {"onnx", "onnxruntime", "lmtool.runtime.engines.onnx_runtime"})
     assert users
     assert all(path.startswith(("runtime/engines/", "runtime/graph/")) for path in users)
+
+
+def test_the_runtime_has_no_lock_that_a_fork_could_copy_while_held():
+    assert offenders("runtime", {"functools.cached_property"}) == set()
+
+
+def test_only_the_scorer_touches_an_engine_or_a_states_fields():
+    hidden = {"engine", "_before", "_after", "_token"}
+    found = {
+        path.name
+        for path in (ROOT / "runtime").rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_bytes()))
+        if isinstance(node, ast.Attribute)
+        and node.attr in hidden
+        and getattr(node.value, "id", "") != "self"
+    }
+    assert found == {"scorer.py"}
+
+
+def test_every_error_that_the_manual_names_can_be_imported():
+    text = "".join(page.read_text("utf-8") for page in (ROOT / "docs").glob("*.md"))
+    names = {name for name in re.findall(r"\b[A-Z]\w+Error\b", text) if not hasattr(builtins, name)}
+    assert "DeviceError" in names
+    assert all(issubclass(getattr(lmtool, name), lmtool.LmtoolError) for name in names)

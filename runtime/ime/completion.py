@@ -12,9 +12,9 @@ from ..errors import InputError
 from ..lazy import lazy
 from ..model import LanguageModel
 from ..prediction import Candidate
+from ..prediction.context import follow_case, split_at_cursor
 from ..prediction.correction import Corrector, corrector_of, is_word
 from ..prediction.correction_costs import LONGEST
-from ..prediction.typed import follow_case, split_at_cursor
 from ..text.characters import HAN, compiled, fold_apostrophes, has_han
 from .memory import LONGEST_TEXT, Entry, UserMemory
 from .own_words import IMPORTED_SHARE, PAIR_SHARE, OwnWords, lowered, unaccented

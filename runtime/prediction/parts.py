@@ -10,7 +10,7 @@ from ..text.settings import TextSettings
 from ..text.words import CLITIC
 from ..vocabulary.ids import FIRST_WORD, Vocabulary
 from ..vocabulary.prefixes import PrefixIndex
-from .typed import is_letter
+from .context import is_letter
 
 # What is left of "don't" when contractions are split.
 _NEGATED = re.compile(

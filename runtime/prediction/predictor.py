@@ -12,10 +12,9 @@ from ..state import State
 from ..text.characters import has_han
 from ..vocabulary.encoder import Encoder
 from ..vocabulary.ids import END, Ids
-from .context import ContextReader
+from .context import LONGEST_WORD, ContextReader, follow_case, is_shouted, split_at_cursor
 from .joining import FIRST_CAPACITY, Word, whole_words
 from .parts import Role, WordParts
-from .typed import LONGEST_WORD, follow_case, is_shouted, split_at_cursor
 
 CONTEXT_CHARACTERS = 256
 COMMON_TOKENS = 50

@@ -98,6 +98,29 @@ else:
     assert float(python(code, lm.path).stdout) == lm.score("anna saw the river")
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_fork_in_the_middle_of_another_threads_first_completion(lm):
+    code = """
+import os, signal, sys, threading, lmtool
+from lmtool.runtime.prediction.parts import WordParts
+lm = lmtool.LanguageModel(sys.argv[1], device="cpu")
+inside, build = threading.Event(), WordParts.__init__
+def stall(*arguments):
+    WordParts.__init__ = build
+    inside.set()
+    threading.Event().wait()
+WordParts.__init__ = stall
+threading.Thread(target=lm.complete, args=["the"], daemon=True).start()
+inside.wait()
+if os.fork():
+    os.wait()
+else:
+    signal.alarm(30)
+    print(lm.complete("See you tom")[0].text)
+"""
+    assert python(code, lm.path).stdout.strip() == "tomorrow"
+
+
 def growth(work):
     tracemalloc.start()
     try:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from lmtool import LanguageModel
 from lmtool.runtime.errors import InputError
-from lmtool.runtime.prediction.typed import follow_case, split_at_cursor
+from lmtool.runtime.prediction.context import follow_case, split_at_cursor
 
 
 def texts(candidates):

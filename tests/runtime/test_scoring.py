@@ -190,6 +190,25 @@ def test_a_state_stays_usable(lm):
         (lambda lm: lm.log_probs_batch([lm.start()], [[4], [5]]), "candidates must be"),
         (lambda lm: lm.score_batch("the cat"), "list of texts"),
         (lambda lm: lm.score(b"the"), "Expected text"),
+        (lambda lm: lm.score_batch(None), "list of texts"),
+        (lambda lm: lm.score_batch(["the"] * 200 + [None]), "Expected text"),
+        (lambda lm: lm.step_batch([lm.start()] * 3, "the"), "list of tokens"),
+        (lambda lm: lm.step_batch([lm.start()], 4), "list of tokens"),
+        (lambda lm: lm.step_batch(lm.start(), [4]), "list of states"),
+        (lambda lm: lm.step_batch([[lm.start()]], [4]), "Expected a State"),
+        (lambda lm: lm.score_after([lm.start()] * 2, "ab"), "list of texts"),
+        (lambda lm: lm.score_after([None], [""], eos=False), "Expected a State"),
+        (lambda lm: lm.log_probs_batch(lm.start()), "list of states"),
+        (lambda lm: lm.score("the", eos="no"), "eos must be True or False"),
+        (lambda lm: lm.score_batch(["the"], eos=None), "eos must be True or False"),
+        (lambda lm: lm.predict(lm.start(), k=2.5), "k must be a whole number"),
+        (lambda lm: lm.generate(temperature=None), "temperature must be a number"),
+        (lambda lm: lm.generate(top_k=2.5), "top_k must be a whole number"),
+        (lambda lm: lm.generate(None), "Expected text"),
+        (lambda lm: lm.generate_batch(count="3"), "count must be a whole number"),
+        (lambda lm: lm.streams(-1), "0 or more"),
+        (lambda lm: lm.streams("the"), "list of states"),
+        (lambda lm: LanguageModel(None), "path of a model file"),
         (lambda lm: LanguageModel(lm.path, device="tpu"), "device must be"),
         (lambda lm: LanguageModel(lm.path, threads=0), "threads must be"),
     ],
@@ -199,6 +218,32 @@ def test_mistakes_are_named(lm, call, message):
         call(lm)
 
 
+@pytest.mark.parametrize(("eos", "meant"), [(2, True), (np.True_, True), (0, False)])
+def test_any_true_number_charges_the_end_once(lm, eos, meant):
+    assert lm.score("the", eos=eos) == lm.score("the", eos=meant)
+    assert lm.token_scores("the", eos=eos) == lm.token_scores("the", eos=meant)
+    assert lm.score_batch(["a", "b"], eos=eos)[0] == lm.score_batch(["a", "b"], eos=meant)[0]
+
+
+def test_lists_may_be_any_iterable_and_none_is_no_limit(lm):
+    states, texts = [lm.start(), lm.start("a")], ["the", "dog"]
+    expected = lm.score_after(states, texts).tolist()
+    assert lm.score_after(iter(states), np.array(texts)).tolist() == expected
+    assert lm.score_batch(np.array(texts))[0] == expected[0]
+    assert lm.step_batch(tuple(states), iter(texts))[0].tolist() == [
+        *lm.score_after(states, texts, eos=False)
+    ]
+    unlimited = lm.generate_batch(count=9, top_k=None, top_p=None, max_tokens=None, seed=1)
+    assert unlimited == lm.generate_batch(count=9, top_k=0, top_p=1, seed=1)
+
+
+def test_a_tree_larger_than_its_pool_is_scored_in_parts(lm, monkeypatch):
+    texts = random_texts(300)
+    expected = lm.score_batch(texts)
+    monkeypatch.setattr(lm.scorer.engine, "tree_slots", 1)
+    assert np.array_equal(lm.score_batch(texts), expected)
+
+
 def test_a_state_from_another_model_is_refused(workshop, lm):
     foreign = workshop.model(precision="fp32").start("the")
     for call in (
@@ -206,6 +251,8 @@ def test_a_state_from_another_model_is_refused(workshop, lm):
         lm.log_probs,
         lambda s: lm.feed(s, ""),
         lambda s: lm.step_batch([s], [4]),
+        lambda s: lm.streams([s]),
+        lm.predict,
     ):
         with pytest.raises(LmtoolError, match="another model"):
             call(foreign)

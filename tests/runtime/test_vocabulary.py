@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 from lmtool.runtime.errors import InputError
 from lmtool.runtime.text.settings import TextSettings
 from lmtool.runtime.text.tokenizer import Tokenizer
-from lmtool.runtime.vocabulary import token_table
 from lmtool.runtime.vocabulary.encoder import Encoder
 from lmtool.runtime.vocabulary.ids import (
     CONTROL_TOKENS,
@@ -89,7 +88,9 @@ def test_a_vocabulary_works_in_a_process_that_hashes_differently(vocabulary):
 
 
 def test_tokens_whose_hashes_collide_are_told_apart(monkeypatch):
-    monkeypatch.setattr(token_table, "hash", lambda token: -len(token), raising=False)
+    monkeypatch.setattr(
+        "lmtool.runtime.vocabulary.ids.hash", lambda token: -len(token), raising=False
+    )
     tokens = ["ab", "c", "de", "fg"]
     assert Vocabulary(tokens, {}).encode([*tokens, "hi"]) == [4, 5, 6, 7, UNKNOWN]
     with pytest.raises(InputError, match="'de' twice"):

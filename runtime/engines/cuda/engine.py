@@ -14,7 +14,7 @@ from ...vocabulary.ids import END, Token, token_array
 from ..interface import Floats, Ids, walk_in_pool
 from .device import Buffer, Device
 from .pool import STEP_BUCKETS, CudaPool, Region
-from .programs import Plan
+from .programs import Blueprint
 from .replays import MOST_ROWS, ROW_BUCKETS, SPELLING_ROWS, Replays
 
 # A graph is captured with the addresses that it uses. So pools are cut from one *arena* of this
@@ -38,7 +38,7 @@ class CudaEngine:
         self._lock = threading.RLock()
         self._features = slice(*file.header.features)
         self._steps = {
-            (feeds, band): Plan(
+            (feeds, band): Blueprint(
                 "host" if feeds else "features",
                 feeds=feeds,
                 keeps="host" if feeds else None,

@@ -38,7 +38,7 @@ MOST_SPLIT_PARTS = 4
 Values = Callable[[str], str]  # from the file's name for a value to a graph's
 
 
-class Network:
+class DeviceNetwork:
     """The rewritten nodes and their constants. Callers name values as the file does.
 
     Attributes:

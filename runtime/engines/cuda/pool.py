@@ -13,7 +13,7 @@ from ...sampling import Sampling
 from ...vocabulary.ids import END, Tokens
 from ..interface import Floats, Ids, blocks
 from .device import Buffer
-from .programs import ALL_BANDS, Plan
+from .programs import ALL_BANDS, Blueprint
 from .replays import MOST_ROWS, Replay, Replays, most_rows, pick_buckets, row_bucket
 
 # A replay costs as much as a small step, so depths of up to so many nodes go several to a replay.
@@ -29,8 +29,12 @@ RANKED_BUCKETS = 1, 4, 16, 40, 96
 # stream's end are wasted.
 FEW_RANKED, DRAWS_AT_ONCE = 1 << 22, 4
 
-WRITE, READ, WHOLE = Plan(keeps="pool"), Plan("pool", keeps="host"), Plan("pool", answer="whole")
-EVERY_BAND = Plan("pool", picks=(ALL_BANDS,))
+WRITE, READ, WHOLE = (
+    Blueprint(keeps="pool"),
+    Blueprint("pool", keeps="host"),
+    Blueprint("pool", answer="whole"),
+)
+EVERY_BAND = Blueprint("pool", picks=(ALL_BANDS,))
 
 
 class Region(NamedTuple):
@@ -106,9 +110,11 @@ class CudaPool:
         return whole if columns is None else whole.take(columns, 1)
 
     def top(self, slots: Ids, count: int) -> tuple[Floats, Ids]:
-        plan = Plan("pool", answer="top", best=self._best(count))
+        blueprint = Blueprint("pool", answer="top", best=self._best(count))
         with self._lock:
-            scores, ids = self._collect(plan, slots, self._ranked(plan.best), "scores", "ids")
+            scores, ids = self._collect(
+                blueprint, slots, self._ranked(blueprint.best), "scores", "ids"
+            )
         return scores[:, :count], ids[:, :count]
 
     def draws_at_once(self, rows: int, sampling: Sampling) -> int:
@@ -119,14 +125,16 @@ class CudaPool:
         self, sources: Ids, tokens: Ids, slots: Ids, sampling: Sampling, noise: NDArray[np.float64]
     ) -> Ids:
         kept, drawn = sampling.kept(len(self._network.columns)), np.empty(noise.shape, np.int64)
-        plan = Plan("pool", len(noise), "pool", answer="nucleus", best=self._best(kept))
-        plan = plan._replace(answer="choice") if sampling.top_p == 1 else plan
+        blueprint = Blueprint("pool", len(noise), "pool", answer="nucleus", best=self._best(kept))
+        blueprint = blueprint._replace(answer="choice") if sampling.top_p == 1 else blueprint
         sharpness = 1 / max(sampling.temperature, 1e-30)
         settings = {"sharpness": sharpness, "top_p": sampling.top_p, "last": kept - 1}
         with self._lock:
             self._flush()
-            for rows in blocks(0, len(slots), most_rows(self._ranked(plan.best))):
-                replay = self._feeding(plan, sources[rows], tokens[rows, None], slots[rows, None])
+            for rows in blocks(0, len(slots), most_rows(self._ranked(blueprint.best))):
+                replay = self._feeding(
+                    blueprint, sources[rows], tokens[rows, None], slots[rows, None]
+                )
                 replay.fill("noise", noise.T[rows])
                 for name in settings.keys() & replay.arrays.keys():
                     replay.arrays[name][0] = settings[name]
@@ -146,7 +154,7 @@ class CudaPool:
             questions.append(partial(self.score, slots, zeros, zeros))
             for band, width in enumerate(self._network.widths):
                 if band and len(slots) <= most_rows(width):
-                    self._pick(Plan("pool", picks=(band,)), sources, zeros)
+                    self._pick(Blueprint("pool", picks=(band,)), sources, zeros)
         for question in questions:
             self.advance(sources, tokens, slots)
             question()
@@ -155,8 +163,8 @@ class CudaPool:
     def _score_by_band(self, slots: Ids, rows: Ids, targets: Ids) -> Floats:
         """Run the first band on all slots, and in the same replay each later one on a few."""
         network = self._network
-        plan = Plan("pool", picks=tuple(range(len(network.widths))), sparse=True)
-        replay = self._asking(plan, slots, len(rows))
+        blueprint = Blueprint("pool", picks=tuple(range(len(network.widths))), sparse=True)
+        replay = self._asking(blueprint, slots, len(rows))
         arrays, bands = replay.arrays, network.bands.take(targets)
         arrays["places.0"][: len(rows)] = rows * network.widths[0] + network.heads.take(targets)
         later = []
@@ -175,23 +183,27 @@ class CudaPool:
                 continue
             # The band gets replays of its own, with each row that needs it once.
             needy, places = np.unique(rows[asked], return_inverse=True)
-            plan, width = Plan("pool", picks=(band,)), network.widths[band]
+            blueprint, width = Blueprint("pool", picks=(band,)), network.widths[band]
             for own, part, own_places in _batches(slots[needy], places, most_rows(width)):
-                scores[asked[part]] += self._pick(plan, own, own_places * width + columns[part])
+                scores[asked[part]] += self._pick(
+                    blueprint, own, own_places * width + columns[part]
+                )
         return scores
 
-    def _pick(self, plan: Plan, slots: Ids, places: Ids) -> Floats:
+    def _pick(self, blueprint: Blueprint, slots: Ids, places: Ids) -> Floats:
         """Return some values of an output, flattened. They last until the next replay."""
-        replay = self._asking(plan, slots, len(places))
+        replay = self._asking(blueprint, slots, len(places))
         replay.arrays["places.0"][: len(places)] = places
         replay.run()
         return replay.arrays["picked.0"][: len(places)]
 
-    def _collect(self, plan: Plan, slots: Ids, width: int, *names: str) -> list[NDArray[Any]]:
-        """Return outputs that have a row for each slot. `width` is the plan's widest array's."""
+    def _collect(
+        self, blueprint: Blueprint, slots: Ids, width: int, *names: str
+    ) -> list[NDArray[Any]]:
+        """Return outputs that have a row for each slot. `width` is the blueprint's widest array's."""
         found: list[NDArray[Any]] = []
         for rows in blocks(0, len(slots), most_rows(width)):
-            replay = self._asking(plan, slots[rows])
+            replay = self._asking(blueprint, slots[rows])
             replay.run()
             outputs = [replay.arrays[name] for name in names]
             found = found or [np.empty((len(slots), o.shape[1]), o.dtype) for o in outputs]
@@ -199,23 +211,23 @@ class CudaPool:
                 whole[rows] = output[: rows.stop - rows.start]
         return found
 
-    def _asking(self, plan: Plan, slots: Ids, picks: int = 1) -> Replay:
+    def _asking(self, blueprint: Blueprint, slots: Ids, picks: int = 1) -> Replay:
         """Return the replay of a question, told its slots, which also does a pending advance."""
         if self._pending and self._pending[2].tobytes() == slots.tobytes():
             (sources, tokens, _), self._pending = self._pending, None
-            fused = Plan("pool", 1, "pool", *plan[3:])
+            fused = Blueprint("pool", 1, "pool", *blueprint[3:])
             return self._feeding(fused, sources, tokens[:, None], slots[:, None], picks)
         self._flush()
-        replay = self._replays.get(plan, len(slots), self._arena, picks)
+        replay = self._replays.get(blueprint, len(slots), self._arena, picks)
         replay.fill("sources", slots + self._first)
         return replay
 
     def _feeding(
-        self, plan: Plan, sources: Ids, tokens: Tokens, slots: Ids, picks: int = 1
+        self, blueprint: Blueprint, sources: Ids, tokens: Tokens, slots: Ids, picks: int = 1
     ) -> Replay:
-        """Return the replay of a plan that feeds tokens [B, D], told where states come and go."""
+        """Return the replay of a blueprint that feeds tokens [B, D], told where states come and go."""
         table_rows = self._replays.table_rows(tokens)
-        replay = self._replays.get(plan, len(sources), self._arena, picks)
+        replay = self._replays.get(blueprint, len(sources), self._arena, picks)
         replay.fill("sources", sources + self._first)
         replay.fill("tokens", table_rows)
         replay.fill("slots", slots + self._first)
@@ -231,8 +243,11 @@ class CudaPool:
         # A path that ends early is padded with the row after the last, which goes to slot 0.
         padded = np.append(slots, -self._first)
         for paths in _paths(sources, slots, levels):
-            plan, fed = Plan("pool", paths.shape[1], "pool"), tokens.take(paths, mode="clip")
-            self._feeding(plan, sources.take(paths[:, 0]), fed, padded.take(paths)).run()
+            blueprint, fed = (
+                Blueprint("pool", paths.shape[1], "pool"),
+                tokens.take(paths, mode="clip"),
+            )
+            self._feeding(blueprint, sources.take(paths[:, 0]), fed, padded.take(paths)).run()
 
     def _best(self, count: int) -> int:
         """Round up how many tokens to rank, as each number needs a graph of its own."""

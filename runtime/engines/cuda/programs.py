@@ -1,7 +1,7 @@
-"""The graphs that the engine replays, each put together from a `Plan`.
+"""The graphs that the engine replays, each put together from a `Blueprint`.
 
-A graph's first call runs it several times, so no graph may write what it reads: a state in a pool
-always moves to another slot.
+A graph is run several times before it is captured, so no graph may write what it reads: a state
+in a pool always moves to another slot.
 """
 
 from collections.abc import Mapping
@@ -15,35 +15,37 @@ from ...files.model_file import Header
 from ...graph.builder import Ports
 from ...vocabulary.alphabet import SPELLING_LENGTH
 from ...vocabulary.ids import UNKNOWN
-from .network import ONES, ONES_WIDTH, Network, Values
-from .ranking import Ranking
-from .wiring import BAND_ROWS, PICKS, ROWS, TABLE, Wiring
+from .network import ONES, ONES_WIDTH, DeviceNetwork, Values
+from .wiring import BAND_ROWS, PICKS, ROWS, TABLE, Ranker, Wiring
 
 # Larger constants are inputs, so that all graphs share one copy on the device.
 INLINE_BYTES = 1024
 ALL_BANDS = -1
 
 
-class Plan(NamedTuple):
+class Blueprint(NamedTuple):
     """What a graph does with a batch of states. The comments name its inputs and outputs."""
 
-    # host: states [B, S]. features: features [B, W], all that the softmax reads. pool: sources
-    # [B], which are slots. spellings: characters [B, L], and slots [B] to which the words'
-    # vectors go; such a graph does nothing else.
+    # Where the states come from. "host": the input `states` [B, S]. "features": the input
+    # `features` [B, W], which is all that the softmax reads. "pool": the slots `sources` [B].
+    # "spellings" is a graph apart: it writes the vectors of the words `characters` [B, L] to the
+    # rows `slots` [B] of the table of input vectors.
     source: Literal["host", "features", "pool", "spellings"] = "host"
-    # How many tokens each row is fed in turn: tokens [B, D].
+    # How many tokens each row is fed in turn, from the input `tokens` [B, D].
     feeds: int = 0
-    keeps: Literal["host", "pool", None] = None  # each state -> after [B, D S], or slots [B, D]
-    # For the nth band named, flat places.n [P] -> picked.n [P]. ALL_BANDS puts them side by side.
+    # Where the state after each token goes: to the output `after` [B, D S], or to `slots` [B, D].
+    keeps: Literal["host", "pool", None] = None
+    # The bands to read scores from. For the nth of these, the input `places.n` indexes the band's
+    # flattened output, and the values come out as `picked.n`. ALL_BANDS puts all side by side.
     picks: tuple[int, ...] = ()
-    # Whether each later band runs on only the rows [R] that its rows.n names, with R places.n.
+    # Whether a later band runs on only the rows that the input `rows.n` names.
     sparse: bool = False
-    # whole: -> log_probs [B, V]. top: -> scores, ids [B, best]. choice, nucleus: -> ids [B, D],
-    # drawn from the best, without and with top-p. These two are given only the first token, feed
-    # each choice on, and keep only the last state.
+    # "whole" gives `log_probs` [B, V], and "top" gives `scores` and `ids` [B, best]. "choice" and
+    # "nucleus" draw `ids` [B, D] from the best, without and with top-p. They are given only the
+    # first token, feed each choice on, and keep only the last state.
     answer: Literal["whole", "top", "choice", "nucleus", None] = None
-    best: int = 0
-    single: bool = False  # see `Wiring`
+    best: int = 0  # how many tokens are ranked
+    single: bool = False  # whether the batch is one row; see `Wiring`
 
 
 @dataclass(frozen=True)
@@ -55,14 +57,16 @@ class Program:
     outputs: Ports
 
 
-class Builder:
-    """Builds the program of one plan. `widths` are those of a state and of an input vector."""
+class ProgramBuilder:
+    """Builds the program of one blueprint. `widths` are those of a state and of an input vector."""
 
-    def __init__(self, network: Network, header: Header, widths: tuple[int, int], plan: Plan):
-        self._network, self._header, self._plan = network, header, plan
+    def __init__(
+        self, network: DeviceNetwork, header: Header, widths: tuple[int, int], blueprint: Blueprint
+    ):
+        self._network, self._header, self._blueprint = network, header, blueprint
         self._state_size, self._embedding = widths
-        self._graph = Wiring(network.dtype, single=plan.single)
-        self._ranking = Ranking(self._graph, network, header.bands[1])
+        self._graph = Wiring(network.dtype, single=blueprint.single)
+        self._ranker = Ranker(self._graph, network, header.bands[1])
 
     def build(self) -> Program:
         """Return the program."""
@@ -75,12 +79,12 @@ class Builder:
                 graph.port(name, dtype, *value.shape)
             else:
                 graph.constants[name] = self._network.cast(value)
-        if self._plan.source == "spellings":
+        if self._blueprint.source == "spellings":
             self._spell()
-        elif self._plan.answer in ("choice", "nucleus"):
+        elif self._blueprint.answer in ("choice", "nucleus"):
             self._generate()
         else:
-            self._answer(self._advance() if self._plan.feeds else self._stay())
+            self._answer(self._advance() if self._blueprint.feeds else self._stay())
         model = graph.model(graph.inputs, graph.outputs)
         inputs = {port.name: graph.inputs[port.name] for port in model.graph.input}
         return Program(model, inputs, graph.outputs)
@@ -92,10 +96,10 @@ class Builder:
 
     def _stay(self) -> Values:
         graph, (first, end) = self._graph, self._header.features
-        if self._plan.source == "features":
+        if self._blueprint.source == "features":
             return self._include({"features": graph.vectors("features", end - first, fetch=True)})
         state = self._state()
-        if self._plan.keeps == "host" and graph.dtype is np.float32:
+        if self._blueprint.keeps == "host" and graph.dtype is np.float32:
             self._keep(graph.copy(state), 1)
         else:
             self._keep(state, 1)
@@ -104,17 +108,17 @@ class Builder:
     def _advance(self) -> Values:
         state = {"state": self._state()}
         parts: list[str] = []
-        for token in self._tokens(self._plan.feeds):
+        for token in self._tokens(self._blueprint.feeds):
             values = self._include(state | token)
             state = self._network.carried(values)
             parts += state.values()
-        self._keep(self._graph.join(parts), self._plan.feeds)
+        self._keep(self._graph.join(parts), self._blueprint.feeds)
         return values
 
     def _generate(self) -> None:
-        plan, graph = self._plan, self._graph
-        steps, top_p = plan.feeds, plan.answer == "nucleus"
-        choosers = self._ranking.choosers(plan.best, steps, top_p=top_p)
+        blueprint, graph = self._blueprint, self._graph
+        steps, top_p = blueprint.feeds, blueprint.answer == "nucleus"
+        choosers = self._ranker.choosers(blueprint.best, steps, top_p=top_p)
         state, (token,), chosen = {"state": self._state()}, self._tokens(1), []
         for choose in choosers:
             values = self._include(state | token)
@@ -126,11 +130,11 @@ class Builder:
         graph.output(graph.join(chosen), "ids", np.int64, ROWS, steps)
 
     def _answer(self, values: Values) -> None:
-        plan, graph, ranking = self._plan, self._graph, self._ranking
+        blueprint, graph, ranking = self._blueprint, self._graph, self._ranker
         op, columns = graph.op, self._network.columns
-        for index, band in enumerate(plan.picks):
+        for index, band in enumerate(blueprint.picks):
             own, size = values, PICKS
-            if plan.sparse and band:
+            if blueprint.sparse and band:
                 size = f"{BAND_ROWS}.{band}"
                 rows = op("Add", graph.port(f"rows.{index}", np.int32, size), graph.zero())
                 features = op("Gather", values("features"), rows)
@@ -139,25 +143,25 @@ class Builder:
             value = ranking.side_by_side(own) if band == ALL_BANDS else own(f"band.{band}")
             places = graph.port(f"places.{index}", np.int32, size)
             picked = op("Gather", op("Reshape", value, graph.ints([-1])), places)
-            if plan.sparse:  # numpy is slow to widen thousands of values.
+            if blueprint.sparse:  # numpy is slow to widen thousands of values.
                 graph.output(graph.widened(picked), f"picked.{index}", np.float32, size)
             else:
                 graph.output(picked, f"picked.{index}", graph.dtype, size)
-        if plan.answer == "whole":
+        if blueprint.answer == "whole":
             order = graph.constant(columns, np.int32)
             whole = op("Gather", ranking.side_by_side(values), order, axis=1)
             graph.output(graph.widened(whole), "log_probs", np.float32, ROWS, len(columns))
-        elif plan.answer == "top":
-            scores, best = ranking.best(values, plan.best)
-            graph.output(graph.copy(scores), "scores", np.float32, ROWS, plan.best)
-            graph.output(ranking.ids(best), "ids", np.int64, ROWS, plan.best)
+        elif blueprint.answer == "top":
+            scores, best = ranking.best(values, blueprint.best)
+            graph.output(graph.copy(scores), "scores", np.float32, ROWS, blueprint.best)
+            graph.output(ranking.ids(best), "ids", np.int64, ROWS, blueprint.best)
 
     def _include(self, given: Mapping[str, str]) -> Values:
         return self._network.include(self._graph, given)
 
     def _state(self) -> str:
         graph = self._graph
-        if self._plan.source == "pool":
+        if self._blueprint.source == "pool":
             return graph.op("Gather", graph.pool(self._state_size), graph.ids("sources"))
         return graph.vectors("states", self._state_size)
 
@@ -179,7 +183,7 @@ class Builder:
 
     def _keep(self, states: str, steps: int) -> None:
         graph, size = self._graph, self._state_size
-        if self._plan.keeps == "pool":
+        if self._blueprint.keeps == "pool":
             graph.store(states, graph.ids("slots", steps, fetch=True), size)
-        elif self._plan.keeps == "host":
+        elif self._blueprint.keeps == "host":
             graph.output(graph.widened(states), "after", np.float32, ROWS, size * steps)

@@ -1,4 +1,4 @@
-"""Programs bound to fixed buffers: one *replay* for each plan and size of batch."""
+"""Programs bound to fixed buffers: one *replay* for each blueprint and size of batch."""
 
 import math
 from bisect import bisect_left, bisect_right
@@ -13,8 +13,8 @@ from ...vocabulary.alphabet import Alphabet
 from ...vocabulary.ids import Ids, Tokens, ids_of, spelled
 from ..interface import blocks
 from .device import Buffer, Device
-from .network import ONES, ONES_WIDTH, Network
-from .programs import Builder, Plan, Program
+from .network import ONES, ONES_WIDTH, DeviceNetwork
+from .programs import Blueprint, Program, ProgramBuilder
 from .wiring import BAND_ROWS, PICKS, POOL, POOL_AFTER, ROWS, SLOTS, TABLE
 
 # A batch is padded to one of these sizes. Small ones all cost the same, so they need fewer.
@@ -108,9 +108,9 @@ class Replays:
 
     def __init__(self, file: ModelFile, device: Device) -> None:
         self._header, self.device = file.header, device
-        self.network = network = Network(file)
-        self._sessions: dict[Plan, tuple[Program, Any]] = {}
-        self._replays: dict[tuple[Plan, int, int, Buffer | None], Replay] = {}
+        self.network = network = DeviceNetwork(file)
+        self._sessions: dict[Blueprint, tuple[Program, Any]] = {}
+        self._replays: dict[tuple[Blueprint, int, int, Buffer | None], Replay] = {}
         self._resident = {ONES: device.upload(np.ones((MOST_ROWS, ONES_WIDTH), network.dtype))}
         self._size = size = file.header.bands[-1]
         self._widths = file.start_state().size, file.header.embedding
@@ -124,15 +124,17 @@ class Replays:
             self._resident[TABLE] = device.empty(size + MOST_ROWS, self._widths[1], network.dtype)
             self._spell(network.tabulate("characters", np.int32, size), 0)
 
-    def get(self, plan: Plan, rows: int, pool: Buffer | None = None, picks: int = 1) -> Replay:
-        """Return the replay of `plan` in the buckets that hold so many rows and scores."""
+    def get(
+        self, blueprint: Blueprint, rows: int, pool: Buffer | None = None, picks: int = 1
+    ) -> Replay:
+        """Return the replay of `blueprint` in the buckets that hold so many rows and scores."""
         rows = row_bucket(rows)
-        if plan.picks and not plan.single:
+        if blueprint.picks and not blueprint.single:
             few, many = pick_buckets(rows)
             picks = few if picks <= few else many
-        key = plan, rows, picks, pool
+        key = blueprint, rows, picks, pool
         if key not in self._replays:
-            self._replays[key] = self._bind(plan, rows, picks, pool)
+            self._replays[key] = self._bind(blueprint, rows, picks, pool)
         return self._replays[key]
 
     def table_rows(self, tokens: Tokens) -> Ids:
@@ -149,17 +151,19 @@ class Replays:
         """Write the vectors of words [N, SPELLING_LENGTH] to the table, from row `first` on."""
         slots = np.arange(first, first + len(characters))
         for block in blocks(0, len(slots), SPELLING_ROWS):
-            replay = self.get(Plan("spellings"), block.stop - block.start, self._resident[TABLE])
+            replay = self.get(
+                Blueprint("spellings"), block.stop - block.start, self._resident[TABLE]
+            )
             replay.fill("characters", characters[block])
             replay.fill("slots", slots[block, None])
             replay.run()
 
-    def _bind(self, plan: Plan, rows: int, picks: int, pool: Buffer | None) -> Replay:
-        if plan not in self._sessions:
-            program = Builder(self.network, self._header, self._widths, plan).build()
+    def _bind(self, blueprint: Blueprint, rows: int, picks: int, pool: Buffer | None) -> Replay:
+        if blueprint not in self._sessions:
+            program = ProgramBuilder(self.network, self._header, self._widths, blueprint).build()
             exact = self._header.precision == "fp32"
-            self._sessions[plan] = program, self.device.session(program.model, exact=exact)
-        program, session = self._sessions[plan]
+            self._sessions[blueprint] = program, self.device.session(program.model, exact=exact)
+        program, session = self._sessions[blueprint]
         for name in program.inputs.keys() & self.network.constants.keys() - self._resident.keys():
             weights = self.network.cast(self.network.constants[name])
             self._resident[name] = self.device.upload(weights)
@@ -171,5 +175,5 @@ class Replays:
         resident = self._resident
         if pool is not None:
             sizes[SLOTS], resident = pool.rows, resident | {POOL: pool, POOL_AFTER: pool}
-        queued = plan.source == "pool" and list(program.outputs) == [POOL_AFTER]
+        queued = blueprint.source == "pool" and list(program.outputs) == [POOL_AFTER]
         return Replay(self.device, session, program, sizes, resident, queued=queued)

@@ -1,6 +1,6 @@
 """What each key does while words are typed, as in English."""
 
-from ...prediction.typed import APOSTROPHES, LONGEST_WORD, is_letter, split_at_cursor
+from ...prediction.context import APOSTROPHES, LONGEST_WORD, is_letter, split_at_cursor
 from ..completion import Completer, Correction
 from .base import PAGE_SIZE, Field, Reply, Session, character_of
 

@@ -6,22 +6,22 @@ import numpy as np
 import pytest
 from onnx import numpy_helper
 
-from lmtool.runtime.engines.cuda.network import Network
-from lmtool.runtime.engines.cuda.programs import Builder, Plan
-from lmtool.runtime.engines.cuda.ranking import group_size
+from lmtool.runtime.engines.cuda.network import DeviceNetwork
+from lmtool.runtime.engines.cuda.programs import Blueprint, ProgramBuilder
+from lmtool.runtime.engines.cuda.wiring import group_size
 
-STEP = Plan(feeds=1, keeps="host", picks=(0,), single=True)
-GENERATION = Plan("pool", feeds=4, keeps="pool", answer="nucleus", best=4)
-PATHS = Plan("pool", feeds=8, keeps="pool")
+STEP = Blueprint(feeds=1, keeps="host", picks=(0,), single=True)
+GENERATION = Blueprint("pool", feeds=4, keeps="pool", answer="nucleus", best=4)
+PATHS = Blueprint("pool", feeds=8, keeps="pool")
 
 
-def graph(file, plan):
+def graph(file, blueprint):
     widths = file.start_state().size, file.header.embedding
-    return Builder(Network(file), file.header, widths, plan).build().model.graph
+    return ProgramBuilder(DeviceNetwork(file), file.header, widths, blueprint).build().model.graph
 
 
-def kernels(file, plan):
-    return sum(node.op_type != "Reshape" for node in graph(file, plan).node)
+def kernels(file, blueprint):
+    return sum(node.op_type != "Reshape" for node in graph(file, blueprint).node)
 
 
 @pytest.mark.parametrize("precision", ["int8", "int4", "fp16", "fp32"])
@@ -36,8 +36,8 @@ def test_a_further_step_in_a_replay_is_only_its_layer(network_file):
 
 def test_no_node_is_one_that_is_unsafe_to_capture(network_file, network):
     file = network_file(network, "int8")
-    for plan in [GENERATION, PATHS] + [Plan("spellings")] * bool(file.header.alphabet):
-        own = graph(file, plan)
+    for blueprint in [GENERATION, PATHS] + [Blueprint("spellings")] * bool(file.header.alphabet):
+        own = graph(file, blueprint)
         constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in own.initializer}
         for node in own.node:
             assert node.op_type not in {"Conv", "Gemm", "If", "Loop", "LSTM", "Scan", "ScatterND"}
