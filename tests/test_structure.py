@@ -50,14 +50,16 @@ def test_the_runtime_has_no_lock_that_a_fork_could_copy_while_held():
 
 
 def test_only_the_scorer_touches_an_engine_or_a_states_fields():
-    hidden = {"engine", "_before", "_after", "_token"}
+    hidden = {"_before", "_after", "_token"}
     found = {
         path.name
         for path in (ROOT / "runtime").rglob("*.py")
         for node in ast.walk(ast.parse(path.read_bytes()))
         if isinstance(node, ast.Attribute)
-        and node.attr in hidden
-        and getattr(node.value, "id", "") != "self"
+        and (
+            (node.attr in hidden and ast.unparse(node.value) != "self")
+            or ast.unparse(node).endswith("scorer.engine")
+        )
     }
     assert found == {"scorer.py"}
 

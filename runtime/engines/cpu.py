@@ -58,7 +58,7 @@ class CpuEngine:
         features, state = self.sessions["walk"](self.feeder(fed)(slice(0, len(fed)), state))
         if not len(targets):
             return np.empty(0, np.float32), state
-        return self.softmax.score(features, None, np.arange(len(fed)), targets), state
+        return self.softmax.score(features, {}, np.arange(len(fed)), targets), state
 
     def pool(self, slots: int) -> "CpuPool":
         return CpuPool(self, slots)
@@ -100,9 +100,9 @@ class CpuPool:
         self._engine, self._softmax = engine, engine.softmax
         self._values = np.empty((slots, engine.start[0].size), np.float32)
         self._pending: tuple[Ids, Tokens, Ids] | None = None
-        # The slots that were last asked about, as bytes, with their features and heads. A beam
+        # The slots that were last asked about, as bytes, with their features and outputs. A beam
         # search asks for its candidates, and then steps to the best of them.
-        self._recent: tuple[bytes, Floats, Floats] | None = None
+        self._recent: tuple[bytes, Floats, Outputs] | None = None
 
     def write(self, slots: Ids, values: Floats) -> None:
         self._flush()
@@ -134,25 +134,25 @@ class CpuPool:
         scores, ids = self._softmax.top_one(*self._prepare_one(slots.item()), count)
         return scores[None], ids[None]
 
-    def _prepare(self, slots: Ids) -> tuple[Floats, Floats | None]:
-        """Return the features of `slots`, and their heads if those come for nothing."""
+    def _prepare(self, slots: Ids) -> tuple[Floats, Outputs]:
+        """Return the features of `slots`, and whatever outputs of theirs are known."""
         columns, key = self._softmax.features, slots.tobytes()
         if len(slots) == 1:
             state, outputs = self._prepare_one(slots.item())
-            return state[:, columns], outputs[0]
+            return state[:, columns], outputs
         if self._pending and self._pending[2].tobytes() == key:
             (sources, tokens, _), self._pending = self._pending, None
             feed = self._engine.feeder(tokens)(slice(0, len(slots)), self._values.take(sources, 0))
             after, heads = self._engine.sessions["step"](feed)
             self._values[slots] = after
-            self._recent = key, after[:, columns], heads
+            self._recent = key, after[:, columns], {0: heads}
         self._flush()
         if self._recent and self._recent[0] == key:
             return self._recent[1:]
         first = slots.item(0)
         if key == np.arange(first, first + len(slots)).tobytes():  # Neighbours need no copy.
-            return self._values[first : first + len(slots), columns], None
-        return self._values[slots, columns], None
+            return self._values[first : first + len(slots), columns], {}
+        return self._values[slots, columns], {}
 
     def _prepare_one(self, slot: int) -> tuple[Floats, Outputs]:
         """Return the state [1, S] in a slot, and its outputs."""

@@ -13,7 +13,7 @@ from .onnx_runtime import Sessions
 
 # Large batches are cut so that their intermediate values stay in the processor's cache.
 FEWEST_BLOCK_ROWS, BLOCK_VALUES = 24, 1 << 18
-# The outputs [1, width] that have been computed for one state, by band. The first always has.
+# The outputs [B, width] that are known for some states, by band.
 Outputs = dict[int, Floats]
 
 
@@ -21,7 +21,8 @@ class Softmax:
     """Works on *features* [B, W], the columns of the states that the softmax reads.
 
     The first band's output is called the *head*. It has a column for each of the commonest tokens,
-    and then one for the whole of each later band. Methods take it as `heads` if it is known.
+    and then one for the whole of each later band. Methods take the `Outputs` that are known,
+    and for a single state they add those that they compute.
     """
 
     def __init__(self, header: Header, sessions: Sessions) -> None:
@@ -40,66 +41,64 @@ class Softmax:
         """Return the log-probabilities [B, width] within a band."""
         return self._sessions[self._names[band]]({"features": features})[0]
 
-    def score_one(self, state: Floats, outputs: Outputs, target: int) -> float:
-        """Return ln P(target | state)."""
+    def score_one(self, state: Floats, known: Outputs, target: int) -> float:
+        """Return ln P(target | state), whose head is known."""
         band = self._band_list[target]
         if not band:
-            return outputs[0].item(target)
-        within = self._later(state, outputs, band)[0, target - self._edges[band]]
-        return float(outputs[0][0, self._edges[1] + band - 1] + within)
+            return known[0].item(target)
+        within = self._output(band, state[:, self.features], known)[0, target - self._edges[band]]
+        return float(known[0][0, self._edges[1] + band - 1] + within)
 
-    def score(self, features: Floats, heads: Floats | None, rows: Ids, targets: Ids) -> Floats:
+    def score(self, features: Floats, known: Outputs, rows: Ids, targets: Ids) -> Floats:
         """Return ln P(targets[i] | features[rows[i]])."""
-        if heads is None and len(features) <= self.block_rows[0]:
-            heads = self.band(0, features)
-        if heads is not None and len(self._names) == 1:
-            return heads[rows, targets]
+        if len(self._names) == 1:
+            return self._pick(0, features, known, rows, targets)
         bands = self._bands.take(targets)
-        columns = np.minimum(targets, self._shares.take(bands))
-        scores = self._pick(0, features, rows, columns) if heads is None else heads[rows, columns]
+        scores = self._pick(0, features, known, rows, np.minimum(targets, self._shares.take(bands)))
         present = bands.tobytes()
         for band in range(1, len(self._names)):
             if band in present:
                 asked = (bands == band).nonzero()[0]
                 columns = targets[asked] - self._edges[band]
-                scores[asked] += self._pick(band, features, rows[asked], columns)
+                scores[asked] += self._pick(band, features, known, rows[asked], columns)
         return scores
 
-    def log_probs(self, features: Floats, heads: Floats | None, columns: Ids | None) -> Floats:
+    def log_probs(self, features: Floats, known: Outputs, columns: Ids | None) -> Floats:
         """Return whole distributions [B, V], or [B, K] from just the bands of the ids [K]."""
         edges, needed = self._edges, list(range(1, len(self._names)))
         if columns is not None and needed:
             present = self._bands.take(columns).tobytes()
             needed = [band for band in needed if band in present]
-        if columns is not None and not needed and heads is not None:
-            return heads.take(columns, 1)
+        if columns is not None and not needed and known:
+            return known[0].take(columns, 1)
         width = edges[-1] if columns is None else len(columns)
         log_probs = np.empty((len(features), width), np.float32)
         for rows in blocks(0, len(features), FEWEST_BLOCK_ROWS):
-            head = self.band(0, features[rows]) if heads is None else heads[rows]
+            head = known[0][rows] if known else self.band(0, features[rows])
             # The bands that are not needed are left unwritten, and are never read.
             whole = log_probs[rows] if columns is None else np.empty((len(head), edges[-1]), "f4")
             whole[:, : edges[1]] = head[:, : edges[1]]
             for band in needed:
-                share, own = head[:, edges[1] + band - 1, None], slice(*edges[band : band + 2])
-                np.add(self.band(band, features[rows]), share, out=whole[:, own])
+                within = self._output(band, features[rows], known if len(features) == 1 else {})
+                share = head[:, edges[1] + band - 1, None]
+                np.add(within, share, out=whole[:, edges[band] : edges[band + 1]])
             if columns is not None:
                 log_probs[rows] = whole.take(columns, 1)
         return log_probs
 
-    def top_one(self, state: Floats, outputs: Outputs, count: int) -> tuple[Floats, Ids]:
+    def top_one(self, state: Floats, known: Outputs, count: int) -> tuple[Floats, Ids]:
         """Return the log-probabilities and ids [count] of the likeliest tokens, best first.
 
         A band is skipped if its whole probability is below the count-th best of the first band.
         """
-        first, head = self._edges[1], outputs[0][0]
+        first, head = self._edges[1], known[0][0]
         scores = head[END:first]
         bar = _bars(scores, count).item()
         ids = (scores >= bar).nonzero()[0]
         scores, ids = scores[ids], ids + END
         for band, share in enumerate(head[first:].tolist(), 1):
             if share > bar:
-                within = self._later(state, outputs, band)[0]
+                within = self._output(band, state[:, self.features], known)[0]
                 better = (within > bar - share).nonzero()[0]
                 if len(better):
                     scores = np.concatenate([scores, within[better] + share])
@@ -107,13 +106,13 @@ class Softmax:
         best = (-scores).argsort()[:count]
         return scores[best], ids[best]
 
-    def top(self, features: Floats, heads: Floats | None, count: int) -> tuple[Floats, Ids]:
+    def top(self, features: Floats, known: Outputs, count: int) -> tuple[Floats, Ids]:
         """`top_one` as [B, count], running each band once for all the rows that need it."""
         scores = np.empty((len(features), count), np.float32)
         ids = np.empty(scores.shape, np.int64)
         size = max(1, min(self.block_rows[0], BLOCK_VALUES // count))
         for rows in blocks(0, len(features), size):
-            head = self.band(0, features[rows]) if heads is None else heads[rows]
+            head = known[0][rows] if known else self.band(0, features[rows])
             rivals = self._rivals(features[rows], head, count)
             owners, found, own_ids = map(np.concatenate, zip(*rivals, strict=True))
             order = (-found).argsort()
@@ -141,13 +140,16 @@ class Softmax:
                 found = within[rows, columns] + shares[asked[rows]]
                 yield asked[rows], found, columns + self._edges[band]
 
-    def _later(self, state: Floats, outputs: Outputs, band: int) -> Floats:
-        if band not in outputs:
-            outputs[band] = self.band(band, state[:, self.features])
-        return outputs[band]
+    def _output(self, band: int, features: Floats, known: Outputs) -> Floats:
+        if band not in known:
+            known[band] = self.band(band, features)
+        return known[band]
 
-    def _pick(self, band: int, features: Floats, rows: Ids, columns: Ids) -> Floats:
+    def _pick(self, band: int, features: Floats, known: Outputs, rows: Ids, columns: Ids) -> Floats:
         """Return a band's output at `rows` and `columns`, running it once for each row named."""
+        is_small_head = not band and len(features) <= self.block_rows[0]
+        if band in known or is_small_head or len(features) == 1:
+            return self._output(band, features, known)[rows, columns]
         if len(rows) <= self.block_rows[band] and len(set(rows.tolist())) == len(rows):
             return self.band(band, features[rows])[np.arange(len(rows)), columns]
         named = np.zeros(len(features), np.bool_)

@@ -131,7 +131,7 @@ def test_chinese_gets_words_and_phrases(workshop, kind):
 
 
 def test_typing_on_and_backspacing_reuse_states(workshop):
-    lm, fed = workshop.model(), []
+    lm, fed = workshop.model(counts=False), []
     sessions = lm.scorer.engine.sessions
     for name in "step", "core", "walk":  # every way into the recurrent layers
         run = sessions[name]

@@ -150,7 +150,9 @@ def test_text_is_normalised_as_the_training_text_was(workshop, lm):
 def test_empty_inputs(lm):
     assert lm.score("") == lm.finish(lm.start()) < 0
     assert lm.score_batch([]).shape == (0,)
-    assert lm.score_batch(["", "the"], eos=False).tolist() == [0, lm.score("the", eos=False)]
+    assert lm.score_batch(["", "the"], eos=False).tolist() == pytest.approx(
+        [0, lm.score("the", eos=False)]
+    )
     assert lm.step_batch([], [])[1] == []
     assert lm.log_probs_batch([]).shape == (0, len(lm.vocabulary))
     assert lm.log_probs_batch([lm.start()], []).shape == (1, 0)

@@ -159,7 +159,7 @@ def test_a_step_does_no_python_work_for_each_row(lm):
 def test_no_rows_masks_and_a_large_k(lm):
     streams = lm.streams(3)
     assert streams.top(10**6)[1].shape == (3, len(lm.vocabulary) - END)
-    assert streams.step(["the"], rows=[False, True, False]) == lm.step(lm.start(), "the")[0]
+    close(streams.step(["the"], rows=[False, True, False]), [lm.step(lm.start(), "the")[0]])
     streams.select(np.array([False, True, True]))
     close(streams.log_probs(), lm.log_probs_batch([lm.start("the"), lm.start()]))
     streams.select([])

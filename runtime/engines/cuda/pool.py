@@ -200,7 +200,7 @@ class CudaPool:
     def _collect(
         self, blueprint: Blueprint, slots: Ids, width: int, *names: str
     ) -> list[NDArray[Any]]:
-        """Return outputs that have a row for each slot. `width` is the blueprint's widest array's."""
+        """Return outputs that have a row for each slot. The widest array has `width`."""
         found: list[NDArray[Any]] = []
         for rows in blocks(0, len(slots), most_rows(width)):
             replay = self._asking(blueprint, slots[rows])
@@ -225,7 +225,7 @@ class CudaPool:
     def _feeding(
         self, blueprint: Blueprint, sources: Ids, tokens: Tokens, slots: Ids, picks: int = 1
     ) -> Replay:
-        """Return the replay of a blueprint that feeds tokens [B, D], told where states come and go."""
+        """Return the replay of a blueprint that feeds tokens [B, D], with its slots filled in."""
         table_rows = self._replays.table_rows(tokens)
         replay = self._replays.get(blueprint, len(sources), self._arena, picks)
         replay.fill("sources", sources + self._first)

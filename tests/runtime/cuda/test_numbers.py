@@ -207,14 +207,14 @@ def test_every_network_samples(open_graphs, network_file, network):
 
 
 def test_streams_end_one_by_one(open_graphs, workshop):
-    file = workshop.model(precision="fp32").file
+    file = workshop.model(precision="fp32", counts=False).file
     found = check_streams(open_graphs, file, 70, Sampling(1, 0, 1), steps=100, context=[])
     assert len(set((found == END).argmax(0))) > 3
     assert (found[-1] == END).all()
 
 
 def test_streams_draw_several_tokens_at_once_when_few_are_left(open_graphs, workshop, monkeypatch):
-    lm = workshop.model(precision="fp32")
+    lm = workshop.model(precision="fp32", counts=False)
     monkeypatch.setattr(cuda_pool, "FEW_RANKED", 64 * (len(lm.vocabulary) + 16 * 16))
     found = check_streams(open_graphs, lm.file, 70, Sampling(1, 16, 0.99), steps=100, context=[])
     assert (found[1] != END).sum() > 64 > (found[-2] != END).sum()
@@ -254,7 +254,7 @@ def test_half_precision_steps_ranks_and_samples(open_graphs, network_file, netwo
 
 @pytest.mark.parametrize("precision", ["int8", "int4", "fp16"])
 def test_perplexity_is_within_half_a_percent(open_graphs, workshop, precision):
-    lm = workshop.model(precision=precision)
+    lm = workshop.model(precision=precision, counts=False)
     texts = workshop.corpus().read_text(encoding="utf-8").splitlines()[:300]
     sequences = [[*lm.encoder.encode(lm.tokenize(text))[0], END] for text in texts]
     found, expected = (

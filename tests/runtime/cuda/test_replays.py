@@ -56,7 +56,7 @@ def counted(workshop, on_cuda_graphs, queueing_device):
         call(*arguments, **options)
         return device.launches - before[0], device.waits - before[1]
 
-    return on_cuda_graphs(workshop.file(), device), device, cost
+    return on_cuda_graphs(workshop.file(counts=False), device), device, cost
 
 
 @pytest.mark.parametrize("rows", [16, 4096])
@@ -81,8 +81,8 @@ def test_narrow_steps_share_a_replay_and_only_answers_are_waited_for(counted):
     # One for the root, two for ten depths, and one for the scores.
     branches = [[first, *[5, 12, 7] * 3] for first in range(4, 16)]
     assert cost(lm.scorer.totals, [lm.start()] * 12, branches) == (4, 2)
-    # Two for the first token, one for the prompt, and one for each four tokens after it.
-    assert cost(lm.generate_batch, count=16, max_tokens=9, temperature=9, seed=0) == (5, 5)
+    # One for the prompt, one for the first token, and one for each four tokens after it.
+    assert cost(lm.generate_batch, count=16, max_tokens=9, temperature=9, seed=0) == (4, 4)
 
 
 def test_the_next_texts_are_encoded_while_the_device_works(counted, monkeypatch):
