@@ -82,16 +82,15 @@ class Speller:
         self._estimates = Remembered(self._boosted if booster else self._estimate)
         most = max(4 * MOST_REMEMBERED // len(texts), 64)
         self.moves = [Remembered(partial(self.move, text=text), most) for text in texts]
-        self._share = PIECE_SHARE if lm.tokenizer.settings.marks_words else 1.0
+        self._has_pieces = lm.tokenizer.settings.marks_words
+        self._share = PIECE_SHARE if self._has_pieces else 1.0
         # Ids are ranks by frequency, so Zipf's law gives each token's probability.
         ranks = np.arange(1, len(lm.vocabulary) + 1)
         probabilities = 1 / ranks / (1 + ranks / STEEPER_FROM)
         probabilities /= probabilities[FIRST_WORD:].sum()
         self._log_probs: list[float] = np.log(probabilities).tolist()
-        self._sums: list[float] = [
-            0.0,
-            *probabilities[lm.vocabulary.prefixes.ids].cumsum().tolist(),
-        ]
+        alphabetical = probabilities[lm.vocabulary.prefixes.ids]
+        self._sums: list[float] = [0.0, *alphabetical.cumsum().tolist()]
 
     def move(self, spelling: str, text: str) -> Move:
         """Return what follows from adding `text` to a spelling."""
@@ -126,7 +125,7 @@ class Speller:
     def _estimate(self, spelling: str) -> float:
         """Return the weighted score of the words that a spelling may become."""
         tokenizer, weights = self._lm.tokenizer, self._weights
-        if self._share == 1 and spelling.isascii() and spelling.isalpha():  # Most are one word.
+        if not self._has_pieces and spelling.isascii() and spelling.isalpha():  # one plain word
             pieces = [tokenizer.normalize(spelling)]
         elif not (pieces := tokenizer.tokenize(spelling)):
             return 0.0

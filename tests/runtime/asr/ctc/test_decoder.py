@@ -71,6 +71,7 @@ def test_a_wide_beam_ranks_texts_as_the_rescorer_does(any_lm, context):
     assert found[0].text == Rescorer(any_lm, weights).best(scores.items(), context=context)
     assert [t.total for t in found] == sorted((t.total for t in found), reverse=True)
     assert len({t.text for t in found}) == 5
+    assert [t.score for t in found] == pytest.approx([scores[t.text] for t in found], abs=1e-3)
 
 
 def test_the_model_corrects_a_letter_and_adds_its_own_score(speech):
@@ -114,6 +115,32 @@ def test_chunks_give_what_the_whole_does(asr, seed, cuts):
     assert [t.total for t in found] == pytest.approx([t.total for t in whole])
     assert stream.finish() == stream.text == whole[0].text
     assert stream.frames == len(logits)
+
+
+def test_a_blank_between_two_chunks_still_parts_a_double_letter(asr):
+    stream = CtcDecoder(asr, LETTERS).stream()
+    for frame in spoken("SEE"):
+        stream.feed(frame[None])
+    assert stream.finish() == "SEE"
+
+
+def test_old_choices_do_not_crowd_out_a_new_one(asr):
+    """Each unknown word has two spellings that tie, and together they would fill any beam."""
+    ties = spoken("QZ THE " * 8 + "CAT SAT ON THE ", "QX THE " * 8 + "CAT SAT ON THE ", lead=0.001)
+    logits = np.concatenate([ties, spoken("MAT", "CAT")])
+    assert CtcDecoder(asr, LETTERS, beam=16).decode(logits).endswith("THE MAT")
+
+
+def test_a_wide_beam_does_not_hide_words_in_an_unknown_one(asr):
+    logits = spoken("ZIVEKIAN RIVER JURY MORNING")
+    logits[::2, 0][logits[::2, 1] == 0] = -4  # Each separator might be a blank.
+    assert len(CtcDecoder(asr, LETTERS, beam=128).decode(logits).split()) == 4
+
+
+def test_a_stray_apostrophe_is_not_free(asr):
+    logits = spoken("THE CAT'")
+    logits[-2, 0] = -1
+    assert CtcDecoder(asr, LETTERS).decode(logits) == "THE CAT"
 
 
 def test_a_stream_shows_half_a_word_and_survives_a_bad_chunk(asr):
