@@ -40,7 +40,10 @@ HOPELESS = 9.0  # nats behind the best guess
 # `Costs.slip` where both spellings are words, as "its" and "it's" are.
 UNMARKED = 1.5
 NO_WORD = 6.0  # against "dont", however often the corpus has it
-MISSPELT = 2.0  # for a commoner word with the same consonants: "separate" for "seperate"
+# A corpus has its own typos. A word this rare is taken for one if a word so many times commoner
+# by rank differs only by a swap ("wierd") or by what is hard to hear ("seperate").
+TYPO_RANK, TYPO_RATIO = 5000, 5
+TYPO, FOR_A_TYPO = 1.5, 2.0  # what it loses, and what that other word gains
 LONE_STEM = 7.0  # "don" has nearly all its probability from "don't"
 OWN_RANK = 1000  # A user's word is trusted as much as the vocabulary's word of this rank.
 
@@ -162,17 +165,17 @@ class Corrector:
         words, log_probs, ranks, _ = zip(*guesses, strict=True)
         edits = self.keyboard.distances(typed, encode(words), unfinished=unfinished)
         slips = [costs.slip] * len(words)
-        consonants = _SPELLED_BY_EAR.sub("", typed) if len(typed) > 5 else None
-        own_log_prob = log_probs[0]
+        doubt = 0.0
         for place, word in enumerate(words[1:], 1):
             if not word.isascii() or "'" in word:
                 if self._lacks_marks(typed, word):
                     slips[place] = 0.0 if typed in _NO_WORDS else UNMARKED
-                    own_log_prob -= NO_WORD * (typed in _NO_WORDS)
-            elif consonants and ranks[place] < ranks[0]:
-                slips[place] -= MISSPELT * (_SPELLED_BY_EAR.sub("", word) == consonants)
+                    doubt = max(doubt, NO_WORD * (typed in _NO_WORDS))
+            elif ranks[0] > max(TYPO_RANK, TYPO_RATIO * ranks[place]) and _is_typo(typed, word):
+                slips[place] -= FOR_A_TYPO
+                doubt = max(doubt, TYPO)
         scores: NDArray[np.float64] = np.subtract(log_probs, slips) - edits
-        scores[0] = own_log_prob
+        scores[0] = log_probs[0] - doubt
         if ranks[0] == UNKNOWN:
             for word in filterfalse(self.knows, typed.split()):
                 scores[0] += costs.unknown + costs.unknown_letters * self._trigrams.log_prob(word)
@@ -290,6 +293,13 @@ def corrector_of(lm: "LanguageModel") -> Corrector:
 def is_word(text: str) -> bool:
     """Whether it is only letters and inner apostrophes, and short enough to correct."""
     return len(text) <= LONGEST and (text.isalpha() or _WORD.fullmatch(text) is not None)
+
+
+def _is_typo(typed: str, word: str) -> bool:
+    if len(typed) > 5 and _SPELLED_BY_EAR.sub("", typed) == _SPELLED_BY_EAR.sub("", word):
+        return True
+    swaps = (typed[:n] + typed[n + 1] + typed[n] + typed[n + 2 :] for n in range(1, len(typed) - 1))
+    return len(typed) == len(word) and word in swaps
 
 
 def _is_words(text: str) -> bool:

@@ -19,7 +19,6 @@ LONGEST = 24  # letters in a word that is corrected or offered as a correction
 ROWS = {"qwertyuiop": 0.0, "asdfghjkl": 0.25, "zxcvbnm": 0.75}
 ABOVE_THE_SPACE_BAR = "cvbnm"
 VOWELS, RARE_KEYS = "aeiouy", "jqxzvk"
-SOUND_ALIKES = "ck", "cs", "sz", "gj", "dt", "bp", "fv", "mn", "kq"
 
 # Tables have a row for each of these. The first stands for any other character.
 _KEYS = "?abcdefghijklmnopqrstuvwxyz' -"
@@ -33,35 +32,33 @@ class Costs(NamedTuple):
     """Every tuned number of the corrector. `benchmarks.correction --fit` prints new ones."""
 
     # A wrong key.
-    same_row: float = 3.47
-    next_row: float = 3.98
-    other_vowel: float = 3.61
-    sound_alike: float = 4.11
-    wrong_key: float = 4.25
-    wrong_first: float = -0.42  # added at the first letter
+    same_row: float = 3.48
+    next_row: float = 3.92
+    other_vowel: float = 3.72
+    wrong_key: float = 4.13
+    wrong_first: float = -0.31  # added at the first letter
     # A key too many.
-    repeated: float = 3.2
-    brushed: float = 4.4  # a neighbour of the key before or after it
+    brushed: float = 4.49  # in a row with, and next to, the key before or after it
     extra_key: float = 4.75
-    extra_first: float = 0.37
-    extra_echo: float = -1.15  # added if the key is elsewhere in the word too
-    rare_key: float = 0.95  # added to a wrong or extra key that is seldom needed
+    extra_first: float = 0.34
+    extra_echo: float = -1.04  # added if the key is doubled, or elsewhere in the word too
+    rare_key: float = 1.24  # added to a wrong or extra key that is seldom needed
     # A letter left out.
-    undoubled: float = 2.6
-    missing_vowel: float = 2.93
-    missing_key: float = 3.09
-    missing_first: float = -0.75
+    undoubled: float = 2.61
+    missing_vowel: float = 2.96
+    missing_key: float = 3.27
+    missing_first: float = -1.01
     # Two letters in the wrong order.
-    swapped: float = 4.16
-    swapped_vowels: float = 3.17
+    swapped: float = 4.07
+    swapped_vowels: float = 3.53
     # What speaks for the word as it was typed.
-    slip: float = 0.9  # charged once to any other word
+    slip: float = 1.1  # charged once to any other word; 0.5 above the fit, to spare right words
     # For each nat by which ln(rank) is past ln 1000. A corpus's rare words include its own typos.
-    rarity: float = 0.44
-    typed_rarity: float = -0.46
-    unknown: float = -6.08
-    unknown_letters: float = 0.31  # the weight of an unknown word's spelling
-    sharpness: float = 0.95  # turns differences of score into probabilities
+    rarity: float = 0.3
+    typed_rarity: float = -0.61
+    unknown: float = -6.59
+    unknown_letters: float = 0.29  # the weight of an unknown word's spelling
+    sharpness: float = 0.94  # turns differences of score into probabilities
 
 
 # Lists of slips hold none of these, so they are set by judgement. A mark is an apostrophe or an
@@ -110,15 +107,13 @@ class Keyboard:
     def __init__(self, costs: Costs) -> None:
         self.costs = costs
         distances = _key_distances()
-        self._touching = (distances < 1.3).tolist()
+        self._touching = (distances == 1).tolist()
         self._is_vowel = vowels = np.array([key in VOWELS for key in _KEYS])
-        alike = [[a + b in SOUND_ALIKES or b + a in SOUND_ALIKES for a in _KEYS] for b in _KEYS]
         wrong = np.full(distances.shape, costs.wrong_key, np.float32)
         for fits, cost in (
             (distances == 1, costs.same_row),
             ((distances > 1) & (distances < 1.3), costs.next_row),
             (vowels[:, None] & vowels, costs.other_vowel),
-            (np.array(alike), costs.sound_alike),
         ):
             wrong[fits] = np.minimum(wrong[fits], cost)
         wrong[[_KEYS.index(key) for key in RARE_KEYS]] += costs.rare_key
@@ -188,8 +183,6 @@ class Keyboard:
             cost = costs.brushed if is_brushed else costs.extra_key
             cost += costs.extra_first * (place == 0) + costs.rare_key * (letter in RARE_KEYS)
             cost += costs.extra_echo * (typed.count(letter) > 1)
-            if place and letter == typed[place - 1]:
-                cost = costs.repeated
             found.append({_APOSTROPHE: STRAY_MARK, _SPACE: STRAY_SPACE}.get(key, cost))
         return found
 
