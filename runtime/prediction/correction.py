@@ -32,10 +32,12 @@ from .parts import Role
 if TYPE_CHECKING:
     from ..model import LanguageModel
 
-NEAR_WORDS = 48  # how many of the vocabulary's words get an exact edit cost
+NEAR_WORDS = 32  # how many of the vocabulary's words get an exact edit cost
 MOST_READ = 4  # guesses of several whole-word tokens that the model reads
 MOST_ENDED = 8  # guesses of pieces of which it is asked whether the word ends there
-HOPELESS = 9.0  # nats behind the best guess
+HOPELESS = 6.0  # nats behind the best guess
+# Before it is read, a second word is hoped to have a probability of its rank to this power.
+HOPE = -0.5
 # People leave out apostrophes and accents on purpose. That costs this much in place of
 # `Costs.slip` where both spellings are words, as "its" and "it's" are.
 UNMARKED = 1.5
@@ -69,7 +71,7 @@ class Guess(NamedTuple):
     """A word that may have been meant, or two with a space between them."""
 
     word: str  # in lower case
-    log_prob: float  # only an upper bound while `is_read` is false
+    log_prob: float  # only an optimistic estimate while `is_read` is false
     rank: int  # the id of its rarest token, or UNKNOWN if it is outside the vocabulary
     is_read: bool = True
 
@@ -92,6 +94,12 @@ class Corrector:
         self._tokens: dict[str, list[int]] = {}  # several, if the model keeps case
         for text, token in words:
             self._tokens.setdefault(text, []).append(token)
+        # The words whose probability is not simply that of one token.
+        self._irregular = {
+            text
+            for text, token in words
+            if parts.roles[token] is not Role.WORD or len(self._tokens[text]) > 1
+        }
         self._whole = len(words)  # The words after these are a token and a clitic.
         clitics = {parts.texts[token] for token in parts.endings.ids.tolist()}
         self._contractions = {
@@ -215,13 +223,13 @@ class Corrector:
         if len(places) > NEAR_WORDS:
             promise = log_probs[self._firsts[places]] - costs
             places = places[promise.argpartition(-NEAR_WORDS)[-NEAR_WORDS:]]
-        for place in places.tolist():
-            word = self._spellings.words[place]
-            if place < self._whole:
-                yield self._listed(word, log_probs)
+        firsts, words = self._firsts[places], self._spellings.words
+        rows = zip(places.tolist(), firsts.tolist(), log_probs[firsts].tolist(), strict=True)
+        for place, first, log_prob in rows:
+            if words[place] in self._irregular:
+                yield self._listed(words[place], log_probs)
             else:
-                first = self._contractions[word]
-                yield Guess(word, log_probs.item(first), first, is_read=False)
+                yield Guess(words[place], log_prob, first, place < self._whole)
 
     def _made_up(self, typed: str, log_probs: Floats) -> Iterator[Guess]:
         """Yield the guesses that no list holds: two words, a possessive, or any single edit."""
@@ -238,8 +246,9 @@ class Corrector:
             token = int(self.rank(first))
             for second in rest, rest[1:] * (rest[0] in ABOVE_THE_SPACE_BAR):
                 if self.knows(second):
-                    rank = max(token, int(self.rank(second)))
-                    yield Guess(f"{first} {second}", log_probs.item(token), rank, is_read=False)
+                    rank = int(self.rank(second))
+                    hope = log_probs.item(token) + HOPE * math.log(rank)
+                    yield Guess(f"{first} {second}", hope, max(token, rank), is_read=False)
             if rest == "s" and self._has_possessives:
                 yield Guess(f"{first}'s", log_probs.item(token), token, is_read=False)
 
