@@ -1,6 +1,6 @@
 """Accuracy of pinyin input, and the time that each key takes.
 
-    python benchmarks/pinyin.py model.onnx sentences.tsv --libime
+    python -m benchmarks.pinyin model.onnx sentences.tsv --libime
 
 Each line of the file has pinyin with spaces between its syllables, a tab and the characters. The
 pinyin is typed a key at a time, without its spaces and tones, and after each key the first page of

@@ -1,6 +1,6 @@
 """Write a test set for pinyin.py: held-out clauses that have an English word or a number.
 
-    python benchmarks/pinyin_clauses.py runs/zh corpus/*.txt.xz > mixed.tsv
+    python -m benchmarks.pinyin_clauses runs/zh corpus/*.txt.xz > mixed.tsv
 
 A run keeps only tokens, with numbers spelled and case folded, so the clauses are taken as they
 stand in the corpus files. A clause is left out if the training part has it too.

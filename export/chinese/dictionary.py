@@ -12,6 +12,8 @@ import opencc
 from lmtool.runtime.text.characters import han_runs
 
 LONGEST_WORD = 6
+# A rare word of two characters helps more than a longer one, which a model can put together.
+SHORT_WORD_WORTH = 12
 PHRASE_COUNT = 3  # what jieba gives its own rarest words
 # Interjections that have no vowel, as keyboards spell them.
 _TYPED_AS = {"n": "en", "ng": "en", "m": "mu", "hm": "hen", "hng": "heng"}
@@ -36,7 +38,7 @@ def character_readings() -> dict[str, tuple[str, ...]]:
 
 
 def common_words(limit: int, characters: Mapping[str, int]) -> list[Word]:
-    """Return the `limit` commonest words, in the script of a corpus with these character counts."""
+    """Return the `limit` most useful words, in the script of a corpus of these `characters`."""
     counts = _counts()
     simplified = list(counts)[:limit]
     written = _convert(simplified, _script(simplified[:2000], characters))
@@ -50,7 +52,7 @@ def common_words(limit: int, characters: Mapping[str, int]) -> list[Word]:
 
 @cache
 def _counts() -> dict[str, int]:
-    """Return the words by falling count. Importing jieba would take longer than reading them."""
+    """Return the words, the most useful first. Importing jieba would take longer than this."""
     spec = find_spec("jieba")
     assert spec and spec.origin
     fields = Path(spec.origin).with_name("dict.txt").read_text("utf-8").split()
@@ -59,7 +61,9 @@ def _counts() -> dict[str, int]:
     readable = set(character_readings()).issuperset
     words = [word for word in counts if len(word) <= LONGEST_WORD and readable(word)]
     words.sort(key=len)
-    words.sort(key=counts.__getitem__, reverse=True)
+    words.sort(
+        key=lambda word: counts[word] * (SHORT_WORD_WORTH if len(word) <= 2 else 1), reverse=True
+    )
     return {word: counts[word] for word in words}
 
 

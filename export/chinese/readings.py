@@ -11,8 +11,9 @@ from .dictionary import Word, character_readings, common_words
 
 # A corpus that only quotes a few characters is not Chinese.
 LEAST_HAN_SHARE = 0.01
-# What the lexicon may take.
-BYTES_PER_PARAMETER, LEAST_BYTES = 0.14, 20_000
+# The lexicon may take this share of a file's size limit. With none, it goes by the network's size.
+SHARE_OF_SIZE, BYTES_PER_PARAMETER = 0.06, 0.4
+LEAST_BYTES, MOST_BYTES = 20_000, 1_000_000
 WORDS_FOR_READINGS = 30_000
 RARE_READING = 0.0005
 # No dictionary counts these: common ways to read a character that stands alone as a word.
@@ -33,15 +34,19 @@ SECOND_READING_SHARE = 0.25
 Shares = dict[str, list[tuple[str, float]]]
 
 
-def pinyin_sections(corpus: Corpus, parameters: int) -> dict[str, object]:
-    """Return what pinyin input needs, or nothing for a corpus that is not Chinese."""
+def pinyin_sections(corpus: Corpus, parameters: int, limit: int | None = None) -> dict[str, object]:
+    """Return what pinyin input needs, or nothing for a corpus that is not Chinese.
+
+    `parameters` are the network's, and `limit` is the most bytes that the whole file may take.
+    """
     characters: Counter[str] = Counter()
     for token, number in sorted(han_tokens(corpus.vocabulary), key=lambda pair: pair[1]):
         for character in token:
             characters[character] += corpus.counts.item(number)
     if characters.total() < LEAST_HAN_SHARE * len(corpus.train):
         return {}
-    budget = max(LEAST_BYTES, int(BYTES_PER_PARAMETER * parameters))
+    allowed = BYTES_PER_PARAMETER * parameters if limit is None else SHARE_OF_SIZE * limit
+    budget = min(max(LEAST_BYTES, int(allowed)), MOST_BYTES)
     words = common_words(max(WORDS_FOR_READINGS, budget // 6), characters)
     shares = _shares(words, characters)
     known = set(shares).issuperset

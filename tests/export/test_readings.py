@@ -93,3 +93,9 @@ def test_invalid_tables_are_blamed_on_the_file(monkeypatch, section):
     monkeypatch.setattr(lm.file, "json", lambda name: section if name == "pairs" else read(name))
     with pytest.raises(ModelError, match="invalid metadata"):
         PinyinInput(lm)
+
+
+def test_the_lexicon_takes_a_share_of_the_files_size(workshop, monkeypatch):
+    monkeypatch.setattr("lmtool.export.chinese.readings.LEAST_BYTES", 1)
+    lexicon = pinyin_sections(RunFolder(workshop.run("chinese")).corpus, 10**9, 2000)["lexicon"]
+    assert 60 < sum(len(words.encode()) for _, _, words in lexicon) <= 120

@@ -18,6 +18,7 @@ RIVALS, RIVAL_MARGIN = 2, 2.5
 WIDEST_MARGIN = 40.0
 BEFORE_IMPORTED = 2  # words of the dictionary that come before the imported ones for the same keys
 COMMON_TOKENS = 5000  # A rarer English word is not worth a place of its own in the list.
+LEADING_KEYS = 128  # in which a leading word of the user's is looked for
 _SLIPS = Kind.SLIP, Kind.SWAPPED
 
 
@@ -68,7 +69,7 @@ class Candidates:
         yield from islice(self._rivals(), RIVALS)
 
         reached, cuts = self._leading(), {step.end for step in steps}
-        own = {n.end: n for n in lattice.nodes[: max(64, *reached, 0)] if self._has_own(n)}
+        own = {n.end: n for n in lattice.nodes[:LEADING_KEYS] if n.words and self._has_own(n)}
         literals = self._leading_literals()
         ends = {end for end in {*reached, *own, *literals} if end in cuts or self._is_spelled(end)}
         ordered = sorted(ends | literals.keys(), key=lambda end: (end not in cuts, -end))
@@ -187,7 +188,9 @@ class Candidates:
     def _step(self, before: Reached | None, low: int, high: int, cost: float) -> Reached:
         lexicon = self._tables.lexicon
         if before is None:
-            scores = self._lattice.nodes[0].beam.scores(low, high)[0]
+            letter = self._tables.readings.syllables[low][0]
+            first = self._tables.readings.letter_spans[letter][0]
+            scores = self._lattice.nodes[0].beam.scores(1, letter)[0, low - first : high - first]
             boosts = scores - lexicon.unit_log_probs[low:high]
             return Reached(np.arange(low + 1, high + 1), boosts - cost)
         nodes, parents = lexicon.all_children(before.nodes, low, high)

@@ -153,6 +153,8 @@ class Lattice:
                 typed = self.keys[edge.source.end : node.end]
                 if goes_on and not self.speller.goes_on(typed, following):
                     yield edge
+            elif edge.kind is Kind.SLIP and not following and edge.source.end == node.end - 1:
+                continue  # A last letter is taken to begin a syllable.
             elif goes_on or edge.kind is not Kind.ABANDONED:
                 yield edge
 

@@ -42,6 +42,7 @@ class Readings:
             self.letter_spans[syllable[0]] = self.letter_spans.get(syllable[0], (low,))[0], high
             self.characters += own
             self.syllables += [syllable] * len(own)
+        self.letter_spans[""] = 0, len(self.characters)
         self.log_shares = np.zeros(len(self.characters), np.float32)  # ln P(syllable | character)
         self.units: dict[str, list[int]] = {}  # each character's, the commonest first
         for unit, character in enumerate(self.characters):

@@ -1,7 +1,9 @@
 """The beam search over the lattice. Only the beams that the last key depends on are built."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
+from itertools import islice, repeat
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -58,37 +60,35 @@ Option = tuple[float, float, Conversion, str, Edge | None, int | tuple[Entry, Ma
 
 
 class Beam:
-    """Conversions, the best first. The model runs on them in one batch, and only if asked."""
+    """Conversions, the best first. They are built, and the model runs on them, only if asked."""
 
-    def __init__(self, tables: Tables, conversions: list[Conversion]) -> None:
-        self.conversions, self.best = conversions, conversions[0].score
-        self._tables = tables
-        self.blocks: dict[str, tuple[int, Floats]] = {}
+    def __init__(self, tables: Tables, scores: list[float], built: Iterator[Conversion]) -> None:
+        """`scores` are those of the conversions that `built` will yield."""
+        self._tables, self._costs = tables, [-score for score in scores]
+        self._conversions, self._unbuilt = list[Conversion](), built
+        self.best = scores[0]
+        self.blocks: dict[str, Floats] = {}  # scores so far, by the first letter of the units
 
-    def scores(self, low: int, high: int) -> Floats:
-        """Return the score [B, high − low] of each conversion followed by each unit."""
-        letter = self._tables.readings.syllables[low][0]
-        if letter not in self.blocks:
-            # The next keys only narrow the syllable, so they need no more than its first letter.
-            first, last = self._tables.readings.letter_spans[letter]
-            self.blocks[letter] = (
-                first,
-                self._score(self.conversions, first, last, self._tables.weights.common),
-            )
-        first, scores = self.blocks[letter]
-        return scores[:, low - first : high - first]
+    def above(self, least: float = -math.inf, most: int | None = None) -> list[Conversion]:
+        """Return the conversions that score at least `least`, but at `most` so many."""
+        count = bisect_right(self._costs, -least, hi=min(most or 1 << 30, len(self._costs)))
+        self._conversions += islice(self._unbuilt, max(0, count - len(self._conversions)))
+        return self._conversions[:count]
 
-    def slip_scores(self) -> Floats:
-        """Return the scores of the first few conversions followed by every unit."""
-        if "" not in self.blocks:
-            tables = self._tables
-            least = self.best - tables.weights.slip_margin
-            few = [c for c in self.conversions[: tables.weights.slip_rows] if c.score >= least]
-            self.blocks[""] = (
-                0,
-                self._score(few, 0, len(tables.readings.characters), tables.weights.slip_common),
-            )
-        return self.blocks[""][1]
+    def scores(self, count: int, letter: str) -> Floats:
+        """Return the score of each of the first `count` conversions followed by each unit whose
+        syllable begins with `letter`. The next keys only narrow the syllable, so they reuse it.
+
+        With no letter, the units are all of them, and only the commonest are scored in full.
+        """
+        block, weights = self.blocks.get(letter), self._tables.weights
+        done = 0 if block is None else len(block)
+        if block is None or done < count:
+            common = weights.common if letter else weights.slip_common
+            span = self._tables.readings.letter_spans[letter]
+            more = self._score(self.above(most=count)[done:], *span, common)
+            block = self.blocks[letter] = more if block is None else np.concatenate([block, more])
+        return block[:count]
 
     def _score(self, conversions: list[Conversion], low: int, high: int, common: int) -> Floats:
         tables = self._tables
@@ -117,7 +117,7 @@ class Search:
         self.tables, self.lattice, self._write = tables, lattice, write
         cursor = tables.model.start(state)
         root = Conversion(0.0, None, "", "", Kind.LITERAL, 0, "", cursor, [])
-        lattice.nodes[0].beam = Beam(tables, [root])
+        lattice.nodes[0].beam = Beam(tables, [0.0], iter([root]))
 
     def conversions(self, count: int, margin: float) -> list[Conversion]:
         """Return conversions of all the keys, the best first: at least `count` if so many are
@@ -125,7 +125,8 @@ class Search:
         node, weights = self.lattice.close(), self.tables.weights
         self._prepare(node, node.edges)
         count, reach = max(count, FINALISTS), max(margin, weights.ending_margin)
-        found = self._distinct(node, self._options(node, node.edges, count, reach), count, TAIL)
+        options = _distinct(self._options(node, node.edges, count, reach), count, TAIL)
+        found = [self._build(option, node.end) for option in options]
         least = found[0].score - weights.ending_margin
         close = [conversion for conversion in found[:FINALISTS] if conversion.score > least]
         if len(close) > 1 and any(edge.kind is Kind.WHOLE for edge in node.edges):
@@ -142,7 +143,7 @@ class Search:
         options: list[Option] = []
         for edge in edges:
             self._spell(edge, None, count, least, math.inf, options)
-        return self._distinct(node, options, count, TAIL)
+        return [self._build(option, node.end) for option in _distinct(options, count, TAIL)]
 
     def _prepare(self, node: Node, edges: list[Edge]) -> None:
         """Build the beams at which `edges` begin, and first those that they depend on."""
@@ -155,8 +156,10 @@ class Search:
         weights, nodes = self.tables.weights, self.lattice.nodes
         for source in sorted(missing, key=lambda source: source.end):
             options = self._options(source, source.edges, 3 * weights.beam, weights.margin)
-            kept = self._distinct(source, options, weights.beam, weights.history)
-            source.beam = Beam(self.tables, sorted(kept, key=itemgetter(0), reverse=True))
+            kept = _distinct(options, weights.beam, weights.history)
+            kept.sort(key=itemgetter(1), reverse=True)
+            built = map(self._build, kept, repeat(source.end))
+            source.beam = Beam(self.tables, [option[1] for option in kept], built)
             for old in nodes[max(0, source.end - 2 * KEPT_SCORES) : source.end][1:-KEPT_SCORES]:
                 if old.beam:
                     old.beam.blocks.clear()
@@ -164,20 +167,6 @@ class Search:
     def _sources(self, node: Node, edges: list[Edge]) -> list[Node]:
         sources = [edge.source for edge in edges] + [match.source for _, match in node.words]
         return sources + [self.lattice.nodes[node.end - 1]] * (node.separator is not None)
-
-    def _distinct(
-        self, node: Node, options: list[Option], count: int, history: int
-    ) -> list[Conversion]:
-        """Build the best options, but one of those that end in the same `history` characters."""
-        kept: dict[object, Conversion] = {}
-        for option in sorted(options, key=itemgetter(0), reverse=True):
-            # Conversions of all the keys may differ further back.
-            ending = option[3][-history:] if history < TAIL else (option[3], _earlier(option))
-            if ending not in kept:
-                kept[ending] = self._build(option, node.end)
-                if len(kept) == count:
-                    break
-        return list(kept.values())
 
     def _options(self, node: Node, edges: list[Edge], count: int, margin: float) -> list[Option]:
         """Return the ways to reach a node that rank within `margin` of the best."""
@@ -211,21 +200,31 @@ class Search:
         margin: float,
         options: list[Option],
     ) -> float:
-        """Add up to `count` options that end with a syllable, and return the best rank."""
+        """Add up to `count` options that end with a syllable, and return the best rank.
+
+        They rank at least `least`, and within `margin` of the best. The model runs only on the
+        conversions that could get so far if the syllable did better than its estimate.
+        """
         beam, spelling = edge.source.beam, edge.spelling
         assert spelling
-        hope = -spelling.cost
-        if isinstance(spelling, Slips):
-            hope = min(hope, spelling.estimate + self.tables.weights.optimism)
-        if beam.best - edge.cost + hope < least:
+        weights, letter = self.tables.weights, spelling.letter
+        hope = spelling.estimate + (weights.optimism if letter else weights.slip_optimism)
+        bar = least + edge.cost - min(hope, -spelling.cost)  # for a conversion before it
+        if spelling.kind is Kind.SLIP:
+            parents = beam.above(max(bar, beam.best - weights.slip_margin), weights.slip_rows)
+        else:
+            parents = beam.above(bar)
+        if not parents:
             return -math.inf
+        scores = beam.scores(len(parents), letter)
+        first, _ = self.tables.readings.letter_spans[letter]
         columns: Any
         if isinstance(spelling, Slips):
             columns, cost = spelling.units, edge.cost
-            scores = beam.slip_scores().take(columns, 1) - spelling.costs
+            scores = scores.take(columns - first, 1) - spelling.costs
         else:
             columns, cost = slice(spelling.low, spelling.high), edge.cost + spelling.cost
-            scores = beam.scores(spelling.low, spelling.high)
+            scores = scores[:, spelling.low - first : spelling.high - first]
         ranks = (scores if prospects is None else scores + prospects[columns]).ravel()
         top: float = ranks.max().item() - cost
         if top >= least:
@@ -236,7 +235,7 @@ class Search:
             for place, rank in zip(places.tolist(), ranks[places].tolist(), strict=True):
                 row, column = divmod(place, width)
                 unit = columns.start + column if type(columns) is slice else columns.item(column)
-                parent, score = beam.conversions[row], scores.item(row, column) - cost
+                parent, score = parents[row], scores.item(row, column) - cost
                 tail = parent.tail[1 - TAIL :] + characters[unit]
                 options.append((rank - cost, score, parent, tail, edge, unit))
         return top
@@ -245,11 +244,8 @@ class Search:
         """Add the options that end with keys as they stand, and return the best rank."""
         text, weights = self._text(edge, end), self.tables.weights
         key = self.lattice.keys[edge.source.end]
-        if edge.token:
-            least -= min(-edge.cost, edge.estimate - edge.source.estimate + weights.optimism)
-        else:
-            least += edge.cost
-        parents = [own for own in edge.source.beam.conversions[:LITERAL_ROWS] if own.score >= least]
+        hope = edge.estimate - edge.source.estimate + weights.english_optimism  # for this step
+        parents = edge.source.beam.above(least - min(hope, -edge.cost), LITERAL_ROWS)
         if not parents:
             return -math.inf
         gains = [0.0] * len(parents)
@@ -272,7 +268,7 @@ class Search:
         """A separator or a tone leaves no text after a syllable. Elsewhere a separator stays."""
         if node.separator is not None:
             key = self.lattice.typed[node.end - 1]
-            for parent in self.lattice.nodes[node.end - 1].beam.conversions:
+            for parent in self.lattice.nodes[node.end - 1].beam.above():
                 score = parent.score - self._tone_cost(parent, node)
                 if parent.syllable:
                     yield score, score, parent, parent.tail, None, None
@@ -294,7 +290,7 @@ class Search:
         else:
             least = weights.learned if len(entry.text) > 1 else weights.learned_character
             least += weights.floor_lift * _strength(entry)
-        parent = match.source.beam.conversions[0]
+        parent = match.source.beam.above(most=1)[0]
         score = parent.score + least - match.cost
         return score, score, parent, (parent.tail + entry.text)[-TAIL:], None, word
 
@@ -356,6 +352,13 @@ def _strength(entry: Entry) -> float:
     return min(3.0, 1 + math.log(entry.uses)) * (1 if len(entry.text) > 1 else 0.2)
 
 
-def _earlier(option: Option) -> int:
-    """Tell apart the options whose tails are alike, but whose parents may not be."""
-    return id(option[2]) if len(option[3]) == TAIL else 0
+def _distinct(options: list[Option], count: int, history: int) -> list[Option]:
+    """Return the best options, but one of those that end in the same `history` characters."""
+    kept: dict[object, Option] = {}
+    for option in sorted(options, key=itemgetter(0), reverse=True):
+        ending = option[3][-history:]
+        # Whole conversions are distinct even if they differ only before their tails.
+        kept.setdefault((ending, id(option[2])) if len(ending) == TAIL else ending, option)
+        if len(kept) == count:
+            break
+    return list(kept.values())

@@ -46,11 +46,11 @@ class Kind(Enum):
 class Spelling:
     """One reading of some keys, as the units from `low` to `high`, which share a first letter."""
 
-    __slots__ = ("cost", "estimate", "high", "kind", "low", "syllables")
+    __slots__ = ("cost", "estimate", "high", "kind", "letter", "low", "syllables")
 
     def __init__(self, tables: Tables, kind: Kind, syllables: list[str], cost: float) -> None:
         """`syllables` are neighbours in the order of the units."""
-        self.kind, self.cost = kind, cost
+        self.kind, self.cost, self.letter = kind, cost, syllables[0][0]
         self.syllables = dict.fromkeys(syllables, cost)
         self.low = tables.readings.spans[syllables[0]][0]
         self.high = tables.readings.spans[syllables[-1]][1]
@@ -59,11 +59,13 @@ class Spelling:
 
 
 class Slips(Spelling):
-    """All the syllables that a slip may have turned into some keys, as `units` with `costs`."""
+    """Syllables that a slip may have turned into some keys, as `units` with `costs`."""
 
     __slots__ = ("costs", "units")
 
-    def __init__(self, tables: Tables, syllables: dict[str, float]) -> None:
+    def __init__(self, tables: Tables, syllables: dict[str, float], letter: str) -> None:
+        """`letter` begins them all. It is empty if they begin otherwise than the keys do."""
+        self.letter = letter
         self.kind, self.syllables, self.cost = Kind.SLIP, syllables, min(syllables.values())
         spans = [range(*tables.readings.spans[syllable]) for syllable in syllables]
         self.units = np.concatenate([np.arange(span.start, span.stop) for span in spans])
@@ -139,7 +141,12 @@ class Speller:
             yield hum
         whole = kinds.get(Kind.WHOLE, {})
         if slips := {s: cost for s, cost in self._slips.get(keys, {}).items() if s not in whole}:
-            yield Slips(tables, slips)
+            # The scores of the syllables that begin as the keys do are at hand anyway.
+            letter = self.first_letters.get(keys[0], "")
+            if alike := {own: cost for own, cost in slips.items() if own[0] == letter}:
+                yield Slips(tables, alike, letter)
+            if others := {own: cost for own, cost in slips.items() if own[0] != letter}:
+                yield Slips(tables, others, "")
 
 
 @lru_cache(maxsize=1024)

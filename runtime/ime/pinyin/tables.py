@@ -29,14 +29,14 @@ class Weights:
     """The tuned numbers of the search. Scores and costs are in nats, like the model's own."""
 
     # A word of the dictionary scores word × ln P(word) − character × Σ ln P(character) − split.
-    word: float = 0.5
-    character: float = 0.28
-    split: float = 1.8
-    reading: float = 1.0  # × ln P(syllable | character), for a character that stands alone
+    word: float = 0.18
+    character: float = 0.12
+    split: float = 0.55
+    reading: float = 1.8  # × ln P(syllable | character), for a character that stands alone
     unseen_pair: float = 1.2  # the cost of two characters that the training text never joined
     # A conversion of all the keys gains ending × ln(P(the clause ends) + ending_floor).
     ending: float = 1.0
-    ending_floor: float = 0.003
+    ending_floor: float = 0.001
 
     # The costs of reading keys otherwise than as whole syllables.
     fuzzy: float = 2.0
@@ -63,15 +63,18 @@ class Weights:
     imported_syllable: float = -3.5
 
     # The lattice keeps an edge whose estimate is within so much of the best:
-    exact_doubt: float = 14.0  # for a whole syllable after whole syllables,
+    exact_doubt: float = 11.0  # for a whole syllable after whole syllables,
     second_guess: float = 9.0  # for any other, where the keys can be read as whole syllables,
     doubt: float = 10.0  # and where they cannot.
 
     beam: int = 28  # conversions kept at each key
-    margin: float = 10.5  # none is kept that is this far behind the best
+    margin: float = 9.0  # none is kept that is this far behind the best
     guess_margin: float = 5.0  # the same for slips and English, where whole syllables would do
     ending_margin: float = 3.0  # and for asking whether a clause may end
-    optimism: float = 4.0  # The model is not asked about a guess that needs more over its estimate.
+    # The model is not asked about a step that would need to score this much over its estimate:
+    optimism: float = 5.0  # a syllable,
+    slip_optimism: float = 1.0  # one whose first key slipped,
+    english_optimism: float = 3.0  # or an English word.
     prospect: float = 0.35  # × what a word under way may yet gain, for these limits only
     history: int = 3  # of those that end in this many same characters, one is kept
     # The model is asked only about so many of its commonest tokens, which are 99.9% of a text and
@@ -85,7 +88,20 @@ class Weights:
 
 # For the files that have a table of pairs in place of a table of counts.
 PAIRS_WEIGHTS = Weights(
-    ending=0.0, ending_margin=0.0, exact_doubt=math.inf, second_guess=0.0, common=sys.maxsize
+    word=0.5,
+    character=0.28,
+    split=1.8,
+    reading=1.0,
+    beam=28,
+    margin=10.5,
+    prospect=0.35,
+    history=3,
+    ending=0.0,
+    ending_margin=0.0,
+    exact_doubt=math.inf,
+    second_guess=0.0,
+    optimism=math.inf,
+    common=sys.maxsize,
 )
 
 
@@ -113,11 +129,11 @@ class Tables:
         self.weights = weights
         self.word_scores = self.lexicon.scores(weights.word, weights.character) - weights.split
         self.word_scores[1 : len(readings.characters) + 1] += weights.reading * readings.log_shares
+        prospects = self.lexicon.prospects(self.word_scores)
+        self.prospects = {letter: weights.prospect * gains for letter, gains in prospects.items()}
         later = slice(len(readings.characters) + 1, None)
         is_rare = self.model.ids[self.lexicon.units[later]] >= weights.common
         self.word_scores[later] += weights.rare_in_word * is_rare
-        prospects = self.lexicon.prospects(self.word_scores)
-        self.prospects = {letter: weights.prospect * gains for letter, gains in prospects.items()}
         shares = np.exp(self.lexicon.unit_log_probs)
         # The floor is for a small model, which has few words and so knows little of any syllable.
         self.syllable_shares = {
