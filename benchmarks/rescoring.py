@@ -23,7 +23,7 @@ from lmtool.runtime.asr import Utterance, Weights, read_nbest
 from lmtool.runtime.asr.error_rates import count_errors
 from lmtool.runtime.asr.hotwords import Hotwords
 from lmtool.runtime.asr.rescoring.features import Features
-from lmtool.runtime.asr.rescoring.rescorer import TUNED
+from lmtool.runtime.asr.rescoring.rescorer import TUNED, Recording
 from lmtool.runtime.asr.rescoring.tuning import tune
 from lmtool.runtime.asr.rescoring.weights import COLUMNS, MODEL_WEIGHTS
 from lmtool.runtime.asr.transcripts import UNKNOWN_COST, spoken
@@ -50,11 +50,12 @@ class Scored(NamedTuple):
     words: int
 
 
-def measure(lm: LanguageModel, utterances: list[Utterance]) -> list[Scored]:
+def measure(lm: LanguageModel, utterances: list[Utterance], carry: bool) -> list[Scored]:
     """Return the lists as `lmtool rescore` sees them."""
     features, lists = Features(lm, Hotwords(lm, ())), []
+    recording = Recording(lm, carry)
     for batch in chunks(utterances, lambda own: len(own.hypotheses), 5000):
-        rows = features.measure([(utterance, lm.start()) for utterance in batch]).features
+        rows = features.measure([(own, recording.state_before(own)) for own in batch]).features
         for utterance in batch:
             texts, reference = [own.text for own in utterance.hypotheses], utterance.reference or ""
             errors = np.array(count_errors(features.split, reference, texts))
@@ -141,6 +142,7 @@ def main() -> None:
     parser.add_argument("tuning", type=Path, help="N-best lists with references")
     parser.add_argument("test", type=Path, nargs="?", help="other lists of the same recogniser")
     parser.add_argument("--kenlm", type=Path, help="KenLM's model of the same training text")
+    parser.add_argument("--carry-context", action="store_true", help="lmtool alone can use it")
     options = parser.parse_args()
     lm = LanguageModel(options.model, "cpu")
     paths = list(filter(None, (options.tuning, options.test)))
@@ -149,7 +151,7 @@ def main() -> None:
         for path in paths
     ]
     began = time.process_time()
-    systems = {"lmtool": [measure(lm, utterances) for utterances in files]}
+    systems = {"lmtool": [measure(lm, utterances, options.carry_context) for utterances in files]}
     seconds, models = time.process_time() - began, [options.model]
     if options.kenlm:
         import kenlm

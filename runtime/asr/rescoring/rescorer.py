@@ -80,7 +80,7 @@ class Rescorer:
 
     def reset(self) -> None:
         """Begin a new recording: forget the utterances that `carry` has passed on."""
-        self._recording = _Recording(self.lm, self._carry)
+        self._recording = Recording(self.lm, self._carry)
 
     def tune(
         self,
@@ -100,7 +100,7 @@ class Rescorer:
         search = LatticeSearch(self._features, guide)
         features, errors = [], []
         hypotheses = references = 0
-        for batch, rows, _ in self._measure(utterances, _Recording(self.lm, self._carry), search):
+        for batch, rows, _ in self._measure(utterances, Recording(self.lm, self._carry), search):
             ends = np.cumsum([len(utterance.hypotheses) for utterance in batch])
             for utterance, own in zip(batch, np.split(rows, ends[:-1]), strict=True):
                 if utterance.reference is None:
@@ -155,7 +155,7 @@ class Rescorer:
         return next(self.rerank([Utterance("", own, context=context)])).text
 
     def _measure(
-        self, utterances: Iterable[Utterance], recording: "_Recording", search: LatticeSearch
+        self, utterances: Iterable[Utterance], recording: "Recording", search: LatticeSearch
     ) -> Iterator[Measured]:
         def placed() -> Iterator[tuple[Utterance, State]]:
             for utterance in map(_checked, utterances):
@@ -166,7 +166,7 @@ class Rescorer:
         return map(self._features.measure, batches)
 
 
-class _Recording:
+class Recording:
     """The model's state from one utterance to the next.
 
     What is carried is the recogniser's own choice, not ours. The features then do not depend on the
@@ -177,6 +177,7 @@ class _Recording:
         self._lm, self._carry, self._state = lm, carry, lm.start()
 
     def state_before(self, utterance: Utterance) -> State:
+        """Return the state in which to score the next utterance, and move on past it."""
         lm = self._lm
         state = self._state if utterance.context is None else lm.start(utterance.context)
         if self._carry:
