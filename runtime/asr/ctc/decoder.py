@@ -30,9 +30,9 @@ from .paths import RunningText, Transcript, transcripts
 from .search import Limits, Requests, Search
 from .spelling import Speller
 
-WORD_WEIGHTS = Weights(lm_weight=0.5, length_bonus=-1.0, unknown_penalty=6.0)
+WORD_WEIGHTS = Weights(lm_weight=0.5, length_bonus=-1.0, unknown_penalty=4.0)
 # Here one label is a whole word, so without a bonus the model would gain by leaving labels out.
-HAN_WEIGHTS = Weights(lm_weight=0.3, length_bonus=1.0)
+HAN_WEIGHTS = Weights(lm_weight=0.3, length_bonus=1.5)
 DEFAULT_BEAM, WIDEST_BEAM = 32, 100_000
 TUNED = "lm_weight", "length_bonus", "unknown_penalty"
 TUNING_ROUNDS, TUNING_LIST = 2, 20

@@ -10,7 +10,7 @@ from ...errors import InputError
 from .labels import Labels
 
 BLANK = -1  # Stands for every label that has no text.
-BLOCK_VALUES = 1 << 18
+BLOCK_VALUES = 1 << 16
 
 # A frame's number; whether it follows a certain blank; and its likeliest labels, best first, with
 # their log-probabilities less the best's.
@@ -74,23 +74,23 @@ class FrameReader:
         is_linear = _are_probabilities(logits)
         size = max(BLOCK_VALUES // logits.shape[1], 1)
         for first in range(0, len(logits), size):
-            block = logits[first : first + size].astype(np.float64)
+            block = logits[first : first + size].astype(np.result_type(logits, np.float32))
             if is_linear:
                 with np.errstate(divide="ignore"):
-                    block = np.log(block)
-            yield from self._block(block - block.max(1, keepdims=True))
+                    np.log(block, out=block)
+            block -= block.max(1, keepdims=True)
+            yield from self._block(block)
 
-    def _block(self, scores: NDArray[np.float64]) -> Iterator[Frame]:
-        self.best_log_prob -= float(np.log(np.exp(scores).sum(1)).sum())
-        tried = scores >= -self._cutoff
-        if len(crowded := (tried.sum(1) > self._most).nonzero()[0]):
-            tried[crowded] = False
-            best = np.argpartition(-scores[crowded], self._most)[:, : self._most]
-            tried[crowded[:, None], best] = True
-        rows, columns = np.divmod(tried.ravel().nonzero()[0], scores.shape[1])
+    def _block(self, scores: NDArray[Any]) -> Iterator[Frame]:
+        self.best_log_prob -= float(np.log(np.exp(scores).sum(1), dtype=np.float64).sum())
+        rows, columns = np.divmod((scores >= -self._cutoff).ravel().nonzero()[0], scores.shape[1])
         found = scores[rows, columns]
         order = np.lexsort((-found, rows))
-        labels, counts = self._numbers[columns[order]], np.bincount(rows)
+        counts = np.bincount(rows)
+        if counts.max() > self._most:
+            ranks = np.arange(len(rows)) - (counts.cumsum() - counts)[rows]
+            order, counts = order[ranks < self._most], np.minimum(counts, self._most)
+        labels = self._numbers[columns[order]]
         ends = counts.cumsum()
         silent = (counts == 1) & (labels[ends - 1] == BLANK)
         kept, follows = (~silent).nonzero()[0], np.concatenate([[self._in_silence], silent[:-1]])
@@ -109,7 +109,7 @@ def _frames(labels: list[int], log_probs: list[float], *facts: list[Any]) -> Ite
 
 
 def _are_probabilities(logits: NDArray[Any]) -> bool:
-    if not len(logits) or logits.min() < 0:
+    if not len(logits) or logits[0].min() < 0 or logits.min() < 0:
         return False
     return bool((np.abs(logits.sum(1, np.float64) - 1) < 2e-3).all())
 

@@ -167,6 +167,15 @@ def test_a_batch_gives_what_each_utterance_does(asr, monkeypatch):
     assert decoder.decode_batch([]) == []
 
 
+def test_a_beam_of_one_is_greedy_and_flat_frames_are_cut_to_the_beam(asr):
+    decoder = CtcDecoder(asr, LETTERS, beam=1)
+    assert decoder.decode(noisy(3)) == decoder.greedy(noisy(3))
+    flat = np.linspace(0, 0.1, 2 * len(LETTERS)).reshape(2, -1)
+    found = CtcDecoder(asr, LETTERS, beam=3, lm_weight=0).nbest(flat)
+    assert set("".join(transcript.text for transcript in found)) <= set("YZ'")
+    assert found[0].text == "'"
+
+
 def test_the_context_decides(asr):
     decoder, logits = CtcDecoder(asr, LETTERS), spoken("MAT", "CAT", lead=0.01)
     assert decoder.decode(logits, context="the cat sat on the") == "MAT"
