@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike, NDArray
 from ...arguments import listed, same_length, several, whole_number
 from ...chunks import chunks
 from ...errors import InputError
-from ...lazy import lazy
 from ...model import LanguageModel
 from ...state import State
 from ..error_rates import count_errors
@@ -30,7 +29,7 @@ from .paths import RunningText, Transcript, transcripts
 from .search import Limits, Requests, Search
 from .spelling import Speller
 
-WORD_WEIGHTS = Weights(lm_weight=0.5, length_bonus=-1.0, unknown_penalty=4.0)
+WORD_WEIGHTS = Weights(lm_weight=0.5, length_bonus=-1.0, unknown_penalty=2.0)
 # Here one label is a whole word, so without a bonus the model would gain by leaving labels out.
 HAN_WEIGHTS = Weights(lm_weight=0.3, length_bonus=1.5)
 DEFAULT_BEAM, WIDEST_BEAM = 32, 100_000
@@ -89,6 +88,10 @@ class CtcDecoder:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_speller"}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.weights = self._weights
+
     @property
     def weights(self) -> Weights:
         """The weights in use. Streams that have begun keep those that they began with."""
@@ -102,7 +105,8 @@ class CtcDecoder:
                 f"These weights are for rescoring. The decoder takes only {', '.join(used)}."
             )
         self._weights = weights
-        vars(self).pop("_speller", None)
+        booster = Booster(Hotwords(self.lm, self._hotwords), weights)
+        self._speller = Speller(self.lm, self.labels.texts, weights, booster)
 
     def decode(self, logits: ArrayLike, *, context: str = "") -> str:
         """Return the best text for logits [frames, labels]. `context` is the text before it."""
@@ -184,11 +188,6 @@ class CtcDecoder:
                 break
             self.weights = tune(features, errors, self.weights, free, defaults=self._defaults)
         return self.weights
-
-    @lazy
-    def _speller(self) -> Speller:
-        booster = Booster(Hotwords(self.lm, self._hotwords), self.weights)
-        return Speller(self.lm, self.labels.texts, self.weights, booster)
 
     def _histories(self) -> Histories:
         return Histories(self.lm, self.weights, self._speller.booster, self._limits.memory)

@@ -8,12 +8,14 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ...model import LanguageModel
+from ...text.characters import has_han
 from ...vocabulary.ids import END, FIRST_WORD, UNKNOWN, Token
 from ..rescoring.weights import Weights
 from ..transcripts import UNKNOWN_COST, split_words, word_splitter
 from ..word_scorer import LONGEST_WORD, WordScorer
 from .boosting import Booster
 from .frames import BLANK
+from .letters import LetterModel
 
 # In nats: about what `<unk>` costs in context.
 UNKNOWN_TOKEN_COST = 5.0
@@ -22,9 +24,6 @@ PIECE_SHARE = 0.5
 # A spelling that has left the vocabulary pays this share of its penalty at once. With all of it,
 # the beam drops a name for known words that fit its first letters and then fail.
 EARLY_PENALTY_SHARE = 0.8
-# Each letter of an unknown word beyond the usual length costs so many nats more. Otherwise a wide
-# beam would join the words after a name onto it, and get them for nothing.
-USUAL_LENGTH, LETTER_COST = 7, 2.0
 # In nats. A model without punctuation reads "did'" as "did", though few words are written so.
 STRAY_APOSTROPHE_COST = 7.0
 # Frequencies fall with the rank, and from about this one on with its square.
@@ -43,7 +42,7 @@ class Word(NamedTuple):
     parts: tuple[str, ...]  # as hotwords are matched
     length: int  # how many length bonuses it earns
     penalty: float  # what it costs beyond the model's score for `tokens`, weighted
-    surcharge: float  # the part of that which rescoring does not charge, in nats
+    surcharge: float  # the part of that which is not in rescoring's charge, in nats
     estimate: float  # of the log-probability of `tokens`, in no context
 
 
@@ -84,6 +83,8 @@ class Speller:
         self.moves = [Remembered(partial(self.move, text=text), most) for text in texts]
         self._has_pieces = lm.tokenizer.settings.marks_words
         self._share = PIECE_SHARE if self._has_pieces else 1.0
+        words = [word for word in lm.vocabulary.tokens[FIRST_WORD:] if not has_han(word)]
+        self._letters = None if self._has_pieces or not words else LetterModel(words)
         # Ids are ranks by frequency, so Zipf's law gives each token's probability.
         ranks = np.arange(1, len(lm.vocabulary) + 1)
         probabilities = 1 / ranks / (1 + ranks / STEEPER_FROM)
@@ -102,7 +103,7 @@ class Speller:
         return rest, gain, tuple(map(self._words.__getitem__, finished))
 
     def surcharge(self, text: str) -> float:
-        """Return the nats that decoding charges for a text, and rescoring does not."""
+        """Return the nats by which decoding charges more for a text than rescoring does."""
         return sum(self._words[word].surcharge for word in self._split_finished(f"{text} ")[0])
 
     def _word(self, text: str) -> Word:
@@ -113,7 +114,7 @@ class Speller:
         for piece, token in zip(pieces, tokens, strict=True):
             if isinstance(token, str) or token == UNKNOWN:
                 estimate, penalty = estimate - UNKNOWN_TOKEN_COST, penalty + self._penalty
-                surcharge += _length_cost(piece)
+                surcharge += self._surcharge(piece, whole=True)
             else:
                 estimate += self._log_probs[token]
         if text.strip("'") != text and text.count("'") > "".join(pieces).count("'"):
@@ -135,7 +136,7 @@ class Speller:
             if first < (end := end if place == len(pieces) else exact_end):
                 log_prob += math.log(self._sums[end] - self._sums[first])
             else:
-                log_prob -= UNKNOWN_TOKEN_COST + _length_cost(piece)
+                log_prob -= UNKNOWN_TOKEN_COST + self._surcharge(piece, whole=False)
                 penalty += EARLY_PENALTY_SHARE * self._penalty
         length = 1 if spelling.isascii() else len(split_words(spelling))
         return weights.lm_weight * self._share * log_prob - penalty + weights.length_bonus * length
@@ -149,6 +150,8 @@ class Speller:
             return 0.0
         return max(boosted + self._weights.length_bonus - self._estimate(spelling), 0.0)
 
-
-def _length_cost(unknown: str) -> float:
-    return LETTER_COST * max(len(unknown) - USUAL_LENGTH, 0)
+    def _surcharge(self, unknown: str, *, whole: bool) -> float:
+        """Return how many nats more than `UNKNOWN_COST` an unknown token's spelling costs."""
+        if self._letters is None or has_han(unknown):
+            return 0.0
+        return self._letters.cost(unknown, whole=whole) - UNKNOWN_COST

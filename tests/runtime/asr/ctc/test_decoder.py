@@ -63,7 +63,9 @@ def test_with_no_weight_a_wide_beam_finds_the_likeliest_text(asr, seed, frames, 
 
 @pytest.mark.parametrize("context", ["", "The jury"])
 def test_a_wide_beam_ranks_texts_as_the_rescorer_does(any_lm, context):
-    labels = ["", "我", "们", "去", "垠"] if "我" in any_lm.vocabulary else ["", " ", "a", "i", "q"]
+    labels = (
+        ["", "我", "们", "去", "垠"] if "我" in any_lm.vocabulary else ["", "▁", "▁a", "▁i", "▁the"]
+    )
     weights, logits = Weights(0.3, 0.7, 0.4), np.random.default_rng(1).normal(0, 1, (4, 5))
     scores = every_text(logits, labels)
     decoder = CtcDecoder(any_lm, labels, beam=20_000, weights=weights)
