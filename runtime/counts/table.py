@@ -173,6 +173,10 @@ class Table:
 
     def factors(self, contexts: Ids) -> tuple[Chances, Chances]:
         """Return `share` [B], and the factors [B, depth + 1] that turn `ratios` into `own`."""
+        if len(contexts) <= _FEW_ROWS:
+            rows = np.array(list(map(self._factors_at, contexts.tolist())))
+            rows = rows.reshape(-1, self.depth + 2)
+            return rows[:, -1], rows[:, :-1]
         left, longest = self.masses(contexts)
         weights = self.weights[longest]
         shares = 1 - (weights * (left[:, 1:] - left[:, :-1])).sum(1)
@@ -223,6 +227,20 @@ class Table:
             unigrams = self.unigrams if columns is None else self.unigrams[columns]
             own += factors[:, :1] * unigrams.astype(np.float32)
         return shares[:, None], own
+
+    def _factors_at(self, contexts: Contexts) -> list[float]:
+        """Return the `factors` of one place, and then its `share`."""
+        backoffs, weights = self._views[4], None
+        factors, share, left = [0.0] * (self.depth + 2), 1.0, 1.0
+        for length in range(self.depth, 0, -1):
+            if context := contexts[length - 1]:
+                weights, before = weights or self._weight_rows[length], left
+                left *= backoffs[context] or self._sum_entries(context)
+                share -= weights[length] * (before - left)
+                factors[length] = weights[length] * left
+        factors[0] = (weights or self._weight_rows[0])[0] * left
+        factors[-1] = share - factors[0]
+        return factors
 
     def _weigh(self, weights: Chances) -> None:
         self.weights, self.uses_unigrams = weights, bool(weights[:, 0].any())

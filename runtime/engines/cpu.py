@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ..files.model_file import ModelFile
 from ..vocabulary.ids import UNKNOWN, Token, Tokens, ids_of, token_array
 from .input_vectors import InputVectors
-from .interface import Floats, Ids, blocks, walk_in_pool
+from .interface import Floats, Found, Ids, blocks, walk_in_pool
 from .onnx_runtime import Sessions
 from .softmax import Outputs, Softmax
 
@@ -134,25 +134,30 @@ class CpuPool:
         scores, ids = self._softmax.top_one(*self._prepare_one(slots.item()), count)
         return scores[None], ids[None]
 
+    def above(self, slots: Ids, first: int, floors: Floats) -> Found:
+        return self._softmax.above(*self._prepare(slots), first, floors)
+
     def _prepare(self, slots: Ids) -> tuple[Floats, Outputs]:
         """Return the features of `slots`, and whatever outputs of theirs are known."""
         columns, key = self._softmax.features, slots.tobytes()
+        if self._recent and self._recent[0] == key:
+            return self._recent[1:]
         if len(slots) == 1:
             state, outputs = self._prepare_one(slots.item())
-            return state[:, columns], outputs
-        if self._pending and self._pending[2].tobytes() == key:
+            features = state[:, columns]
+        elif self._pending and self._pending[2].tobytes() == key:
             (sources, tokens, _), self._pending = self._pending, None
             feed = self._engine.feeder(tokens)(slice(0, len(slots)), self._values.take(sources, 0))
             after, heads = self._engine.sessions["step"](feed)
             self._values[slots] = after
-            self._recent = key, after[:, columns], {0: heads}
-        self._flush()
-        if self._recent and self._recent[0] == key:
-            return self._recent[1:]
-        first = slots.item(0)
-        if key == np.arange(first, first + len(slots)).tobytes():  # Neighbours need no copy.
-            return self._values[first : first + len(slots), columns], {}
-        return self._values[slots, columns], {}
+            features, outputs = after[:, columns], {0: heads}
+        else:
+            self._flush()
+            run = slice(slots.item(0), slots.item(0) + len(slots))
+            are_neighbours = key == np.arange(run.start, run.stop).tobytes()  # and need no copy
+            features, outputs = self._values[run if are_neighbours else slots, columns], {}
+        self._recent = key, features, outputs
+        return features, outputs
 
     def _prepare_one(self, slot: int) -> tuple[Floats, Outputs]:
         """Return the state [1, S] in a slot, and its outputs."""

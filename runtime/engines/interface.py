@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 
 from ..vocabulary.ids import Ids, Token, Tokens
 
-__all__ = ["Engine", "Floats", "Ids", "Pool", "blocks"]
+__all__ = ["Engine", "Floats", "Found", "Ids", "Pool", "blocks"]
 
 Floats = NDArray[np.float32]
+# Some tokens of some rows, in any order: the row, the id and the score of each.
+Found = tuple[Ids, Ids, Floats]
 
 
 class Pool(Protocol):
@@ -47,6 +49,9 @@ class Pool(Protocol):
 
     def top(self, slots: Ids, count: int) -> tuple[Floats, Ids]:
         """Return the log-probabilities and ids [B, count] of the likeliest from `</s>` on."""
+
+    def above(self, slots: Ids, first: int, floors: Floats) -> Found:
+        """Return every token from the id `first` on whose log-probability is above floors [B]."""
 
 
 class Engine(Protocol):

@@ -12,12 +12,21 @@ import numpy as np
 
 from ..counts.table import SMALLEST, Contexts, Table, blend
 from ..vocabulary.ids import END, UNKNOWN, Token, Tokens, ids_of
-from .interface import Engine, Floats, Ids, Pool, blocks
+from .interface import Engine, Floats, Found, Ids, Pool, blocks
+from .ranking import best_of_each_row, joined, kth_best, places
 
 # Distributions are mixed in blocks of so many values, to stay in the processor's cache.
 BLOCK_VALUES = 1 << 20
 # Up to so many scores, looking each up is cheaper than laying out their contexts' entries.
 FEW_SCORES = 200
+# Up to so many rows, `Table.step` for each is faster than numpy for all, as one look-up then
+# serves both a token's score and the advance by that token.
+FEW_ROWS, REMEMBERED_STEPS = 40, 4096
+# `top` mixes at least so many of the commonest tokens, to learn what the others must beat.
+COMMON_TOKENS = 1000
+# To beat that, a rarer token must get this part of it from the inner engine, or the rest from the
+# table. So the inner engine can skip as many bands as it would alone.
+INNER_PART = 0.6
 
 
 class Mixture:
@@ -104,6 +113,7 @@ class _MixedPool:
     def __init__(self, engine: Mixture, slots: int) -> None:
         self._engine, self._table, self._inner = engine, engine.table, engine.inner.pool(slots)
         self._contexts = np.zeros((slots, engine.table.depth), np.int64)
+        self._next: dict[tuple[int, ...], Contexts] = {}  # by contexts and token, as lately scored
 
     def write(self, slots: Ids, values: Floats) -> None:
         self._inner.write(slots, values[:, : self._engine.width])
@@ -119,11 +129,26 @@ class _MixedPool:
         if self._engine.inner.size < self._engine.size:
             tokens = np.where(ids < self._engine.inner.size, tokens, UNKNOWN)
         self._inner.advance(sources, tokens, slots, levels)
-        self._table.advance(self._contexts, sources, ids, slots)
+        if levels is not None or len(slots) > FEW_ROWS:
+            self._table.advance(self._contexts, sources, ids, slots)
+            return
+        step, known = self._table.step, self._next.get
+        rows = zip(self._contexts.take(sources, 0).tolist(), ids.tolist(), strict=True)
+        self._contexts[slots] = [known((*at, id_)) or step(at, id_)[2] for at, id_ in rows]
 
     def score(self, slots: Ids, rows: Ids, targets: Ids) -> Floats:
-        contexts = self._contexts.take(slots[rows], 0)
-        return self._table.mix(contexts, targets, self._other(slots, rows, targets)).astype("f4")
+        contexts, others = self._contexts.take(slots[rows], 0), self._other(slots, rows, targets)
+        if len(rows) > FEW_ROWS:
+            return self._table.mix(contexts, targets, others).astype(np.float32)
+        if len(self._next) > REMEMBERED_STEPS:
+            self._next.clear()
+        step, scores = self._table.step, []
+        for at, id_, other in zip(
+            contexts.tolist(), targets.tolist(), others.tolist(), strict=True
+        ):
+            share, own, self._next[(*at, id_)] = step(at, id_)
+            scores.append(blend(other, share, own))
+        return np.array(scores, np.float32)
 
     def log_probs(self, slots: Ids, columns: Ids | None = None) -> Floats:
         engine, contexts = self._engine, self._contexts.take(slots, 0)
@@ -148,33 +173,55 @@ class _MixedPool:
         return log_probs
 
     def top(self, slots: Ids, count: int) -> tuple[Floats, Ids]:
-        """Rank the inner engine's likeliest tokens, and any that the table could lift past them."""
-        leaders = min(2 * count + 4, self._engine.inner.size - END)
-        if leaders < count:
-            log_probs = self.log_probs(slots)[:, END:]
-            ids = (-log_probs).argsort(1, kind="stable")[:, :count]
-            return np.take_along_axis(log_probs, ids, 1), ids + END
-        others, ids = self._inner.top(slots, leaders)
-        others, contexts, found = np.exp(others), self._contexts.take(slots, 0), []
+        engine, tops = self._engine, []
+        first = min(max(COMMON_TOKENS, 4 * count), engine.size)
+        common = np.arange(END, first)
         for block in self._blocks(slots):
-            shares, own = self._table.spread(contexts[block])
-            rows = np.arange(len(own))[:, None]
-            chances = shares * others[block] + own[rows, ids[block]]
-            own[rows, ids[block]] = own[:, :END] = 0
-            # No other token gets more from the inner engine than its last leader does.
-            needed = np.partition(chances, -count, 1)[:, -count, None] - shares * others[block, -1:]
-            rivals, tokens = np.divmod((own > needed).ravel().nonzero()[0], own.shape[1])
-            others[block] = chances
-            found.append((rivals + block.start, tokens, shares[rivals, 0], own[rivals, tokens]))
-        rivals, tokens, shares, own = map(np.concatenate, zip(*found, strict=True))
-        owners, chances, ids = np.arange(len(slots)).repeat(leaders), others.ravel(), ids.ravel()
-        if len(rivals):
-            own += shares * np.exp(self._other(slots, rivals, tokens))
-            pairs = (owners, rivals), (chances, own), (ids, tokens)
-            owners, chances, ids = map(np.concatenate, pairs)
-        order = np.lexsort((-chances, owners))
-        best = order[owners[order].searchsorted(np.arange(len(slots)))[:, None] + np.arange(count)]
-        return np.log(chances[best] + np.float32(SMALLEST)), ids[best]
+            own_slots = slots[block]
+            others = self._inner.log_probs(own_slots, engine.inner_ids(common))
+            shares, own = self._table.spread(self._contexts.take(own_slots, 0))
+            chances = np.exp(engine.without_new(others, common), others)
+            chances *= shares
+            chances += own[:, END:first]
+            bars = kth_best(chances, count)
+            rows, columns = places(chances >= bars[:, None])
+            found = [(rows, columns + END, chances[rows, columns])]
+            if first < engine.size:
+                found += self._rivals(own_slots, first, bars, shares[:, 0], own)
+            tops.append(best_of_each_row(joined(found), len(own), count))
+        chances, ids = tops[0] if len(tops) == 1 else map(np.concatenate, zip(*tops, strict=True))
+        return np.log(chances + np.float32(SMALLEST)), ids
+
+    def above(self, slots: Ids, first: int, floors: Floats) -> Found:
+        found: list[Found] = []
+        for block in self._blocks(slots):
+            shares, own = self._table.spread(self._contexts.take(slots[block], 0))
+            rivals = self._rivals(slots[block], first, np.exp(floors[block]), shares[:, 0], own)
+            found += [(rows + block.start, ids, chances) for rows, ids, chances in rivals]
+        rows, ids, chances = joined(found)
+        kept = (scores := np.log(chances + np.float32(SMALLEST))) > floors[rows]
+        return rows[kept], ids[kept], scores[kept]
+
+    def _rivals(
+        self, slots: Ids, first: int, bars: Floats, shares: Floats, own: Floats
+    ) -> list[Found]:
+        """Find each token from `first` on whose probability may beat `bars`, with that probability.
+
+        `shares` [B] and `own` [B, V] are from `Table.spread`. This writes to `own`.
+        """
+        found: list[Found] = []
+        if first < self._engine.inner.size:
+            needed = (INNER_PART * bars + SMALLEST) / np.maximum(shares, np.float32(SMALLEST))
+            rows, ids, others = self._inner.above(slots, first, np.log(needed))
+            if len(rows):
+                found.append((rows, ids, shares[rows] * np.exp(others) + own[rows, ids]))
+                own[rows, ids] = 0
+        rows, ids = places(own[:, first:] > ((1 - INNER_PART) * bars)[:, None])
+        if len(rows):
+            ids += first
+            others = self._other(slots, rows, ids)
+            found.append((rows, ids, shares[rows] * np.exp(others) + own[rows, ids]))
+        return found
 
     def _other(self, slots: Ids, rows: Ids, targets: Ids) -> Floats:
         log_probs = self._inner.score(slots, rows, self._engine.inner_ids(targets))

@@ -4,17 +4,18 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..files.model_file import Header
 from ..vocabulary.ids import END
-from .interface import Floats, Ids, blocks
+from .interface import Floats, Found, Ids, blocks
 from .onnx_runtime import Sessions
+from .ranking import best_of_each_row, joined, kth_best, places
 
 # Large batches are cut so that their intermediate values stay in the processor's cache.
 FEWEST_BLOCK_ROWS, BLOCK_VALUES = 24, 1 << 18
 # The outputs [B, width] that are known for some states, by band.
 Outputs = dict[int, Floats]
+_FIRST_ROW = np.zeros(1, np.int64)
 
 
 class Softmax:
@@ -69,6 +70,8 @@ class Softmax:
         if columns is not None and needed:
             present = self._bands.take(columns).tobytes()
             needed = [band for band in needed if band in present]
+        if len(features) <= self.block_rows[0]:
+            self._output(0, features, known)
         if columns is not None and not needed and known:
             return known[0].take(columns, 1)
         width = edges[-1] if columns is None else len(columns)
@@ -93,7 +96,7 @@ class Softmax:
         """
         first, head = self._edges[1], known[0][0]
         scores = head[END:first]
-        bar = _bars(scores, count).item()
+        bar = kth_best(scores, count).item()
         ids = (scores >= bar).nonzero()[0]
         scores, ids = scores[ids], ids + END
         for band, share in enumerate(head[first:].tolist(), 1):
@@ -109,36 +112,46 @@ class Softmax:
     def top(self, features: Floats, known: Outputs, count: int) -> tuple[Floats, Ids]:
         """`top_one` as [B, count], running each band once for all the rows that need it."""
         scores = np.empty((len(features), count), np.float32)
-        ids = np.empty(scores.shape, np.int64)
+        ids, first = np.empty(scores.shape, np.int64), self._edges[1]
         size = max(1, min(self.block_rows[0], BLOCK_VALUES // count))
-        for rows in blocks(0, len(features), size):
-            head = known[0][rows] if known else self.band(0, features[rows])
-            rivals = self._rivals(features[rows], head, count)
-            owners, found, own_ids = map(np.concatenate, zip(*rivals, strict=True))
-            order = (-found).argsort()
-            order = order[owners[order].astype(np.uint16).argsort(kind="stable")]
-            counts = np.bincount(owners)
-            best = order[(counts.cumsum() - counts)[:, None] + np.arange(count)]
-            scores[rows], ids[rows] = found[best], own_ids[best]
+        for block in blocks(0, len(features), size):
+            head = known[0][block] if known else self.band(0, features[block])
+            bars = kth_best(common := head[:, END:first], count)
+            rows, columns = places(common >= bars[:, None])
+            rare = self.above(features[block], {0: head}, first, bars)
+            found = joined([(rows, columns + END, common[rows, columns]), rare])
+            scores[block], ids[block] = best_of_each_row(found, len(head), count)
         return scores, ids
 
-    def _rivals(
-        self, features: Floats, head: Floats, count: int
-    ) -> Iterator[tuple[Ids, Floats, Ids]]:
-        """Yield the rows, log-probabilities and ids of the tokens that may be among the best."""
-        first = self._edges[1]
-        own = head[:, END:first]
-        bars = _bars(own, count)
-        rows, columns = _places(own >= bars[:, None])
-        yield rows, own[rows, columns], columns + END
-        for band, shares in enumerate(head[:, first:].T, 1):
-            needy = (shares > bars).nonzero()[0]
-            for block in blocks(0, len(needy), self.block_rows[band]):
-                asked = needy[block]
-                within = self.band(band, features[asked])
-                rows, columns = _places(within > (bars - shares)[asked, None])
-                found = within[rows, columns] + shares[asked[rows]]
-                yield asked[rows], found, columns + self._edges[band]
+    def above(self, features: Floats, known: Outputs, first: int, floors: Floats) -> Found:
+        """See `Pool.above`. A band runs only for the rows where its whole mass is above that."""
+        head, edges = self._output(0, features, known), self._edges
+        found: list[Found] = []
+        if first < edges[1]:
+            rows, columns = places(head[:, first : edges[1]] > floors[:, None])
+            found.append((rows, columns + first, head[rows, columns + first]))
+        # A token of a later band must beat these within its band: [bands, B].
+        bars = floors - head[:, edges[1] :].T
+        for band, lowest in enumerate(np.minimum.reduce(bars, 1).tolist(), 1):
+            if lowest >= 0 or first >= edges[band + 1]:
+                continue
+            own, skipped = bars[band - 1], max(first - edges[band], 0)
+            if len(features) == 1:
+                outputs = [(_FIRST_ROW, self._output(band, features, known))]
+            else:
+                outputs = self._in_blocks(band, features, (own < 0).nonzero()[0])  # type: ignore[assignment]
+            for asked, within in outputs:
+                beaten = within[:, skipped:] > (lowest if len(own) == 1 else own[asked, None])
+                if np.count_nonzero(beaten):
+                    rows, columns = places(beaten)
+                    shares = head[asked[rows], edges[1] + band - 1]
+                    scores = within[rows, columns + skipped] + shares
+                    found.append((asked[rows], columns + (edges[band] + skipped), scores))
+        return joined(found)
+
+    def _in_blocks(self, band: int, features: Floats, rows: Ids) -> Iterator[tuple[Ids, Floats]]:
+        for block in blocks(0, len(rows), self.block_rows[band]):
+            yield rows[block], self.band(band, features[rows[block]])
 
     def _output(self, band: int, features: Floats, known: Outputs) -> Floats:
         if band not in known:
@@ -165,17 +178,3 @@ class Softmax:
             output = self.band(band, features[block])
             picked[order[own]] = output[rows[own] - block.start, columns[own]]
         return picked
-
-
-def _bars(scores: Floats, count: int) -> Floats:
-    """Return the count-th best along the last axis, or minus infinity if there are fewer."""
-    if count > scores.shape[-1]:
-        return np.full(scores.shape[:-1], -np.inf, np.float32)
-    scores = scores.copy()
-    scores.partition(-count)
-    return scores[..., -count]
-
-
-def _places(mask: NDArray[np.bool_]) -> tuple[Ids, Ids]:
-    # nonzero is many times faster on one dimension.
-    return np.divmod(mask.ravel().nonzero()[0], mask.shape[1])

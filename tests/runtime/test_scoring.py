@@ -88,8 +88,8 @@ def test_candidates_pick_from_the_whole_distribution(lm):
     states = [lm.start(text) for text in random_texts(300)]
     whole = lm.log_probs_batch(states)
     ids = np.random.default_rng(0).integers(len(lm.vocabulary), size=(len(states), 7))
-    assert np.allclose(lm.log_probs_batch(states, ids), np.take_along_axis(whole, ids, 1))
-    assert np.allclose(lm.log_probs_batch(states, [5, 40, 3]), whole[:, [5, 40, 3]])
+    assert np.allclose(lm.log_probs_batch(states, ids), np.take_along_axis(whole, ids, 1), 0, 1e-5)
+    assert np.allclose(lm.log_probs_batch(states, [5, 40, 3]), whole[:, [5, 40, 3]], 0, 1e-5)
 
 
 def random_texts(count):

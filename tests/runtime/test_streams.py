@@ -153,7 +153,7 @@ def test_a_step_does_no_python_work_for_each_row(lm):
         sys.setprofile(None)
         return len(events)
 
-    assert calls(90) == calls(16)
+    assert calls(90) == calls(45)
 
 
 def test_no_rows_masks_and_a_large_k(lm):

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from ...sampling import Sampling
 from ...vocabulary.ids import END, Tokens
-from ..interface import Floats, Ids, blocks
+from ..interface import Floats, Found, Ids, blocks
+from ..ranking import joined
 from .device import Buffer
 from .programs import ALL_BANDS, Blueprint
 from .replays import MOST_ROWS, Replay, Replays, most_rows, pick_buckets, row_bucket
@@ -22,8 +23,7 @@ NARROW = 256
 STEP_BUCKETS = 1, 4, 8
 # Up to so many rows, running every band is cheaper than choosing the rows for each.
 FEW_ROWS = 64
-# How many tokens a graph may rank. The fourth is generation's default, and the last is what that
-# needs beside a table of counts.
+# How many tokens a graph may rank. The fourth is generation's default, and `above` uses the last.
 RANKED_BUCKETS = 1, 4, 16, 40, 96
 # While streams rank up to so many values a step, a replay draws several tokens. Those past a
 # stream's end are wasted.
@@ -116,6 +116,19 @@ class CudaPool:
                 blueprint, slots, self._ranked(blueprint.best), "scores", "ids"
             )
         return scores[:, :count], ids[:, :count]
+
+    def above(self, slots: Ids, first: int, floors: Floats) -> Found:
+        scores, ids = self.top(slots, min(RANKED_BUCKETS[-1], len(self._network.columns) - END))
+        is_cut_short = scores[:, -1] > floors
+        rows, columns = (
+            (scores > floors[:, None]) & (ids >= first) & ~is_cut_short[:, None]
+        ).nonzero()
+        found = [(rows, ids[rows, columns], scores[rows, columns])]
+        if len(again := is_cut_short.nonzero()[0]):
+            whole = self.log_probs(slots[again])[:, first:]
+            rows, columns = (whole > floors[again, None]).nonzero()
+            found.append((again[rows], columns + first, whole[rows, columns]))
+        return joined(found)
 
     def draws_at_once(self, rows: int, sampling: Sampling) -> int:
         ranked = self._ranked(self._best(sampling.kept(len(self._network.columns))))

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import pickle
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 
 from lmtool import LanguageModel
 from lmtool.runtime.counts.table import table_log_probs
+from lmtool.runtime.engines import mixture
 from lmtool.runtime.errors import ModelError
 from lmtool.runtime.files.model_file import ModelFile
 
@@ -62,11 +64,13 @@ def test_every_distribution_sums_to_one(counted, picks):
     np.testing.assert_allclose(counted.log_probs_batch(states), rows, atol=1e-4)
 
 
-@given(choices, st.sampled_from([1, 3, 12, 40, 1000]))
-def test_the_top_is_that_of_the_whole_distribution(counted, picks, count):
+@given(choices, st.sampled_from([1, 2, 3, 5, 12, 1000]), st.sampled_from([4, 20, 1000]))
+def test_the_top_is_that_of_the_whole_distribution(counted, picks, count, common):
     _, states, rows = follow(counted, picks)
     count = min(count, rows.shape[1] - END)
-    log_probs, ids = counted.streams(states).top(count)
+    # With few tokens counted as common, a tiny vocabulary has rare ones too.
+    with patch.object(mixture, "COMMON_TOKENS", common):
+        log_probs, ids = counted.streams(states).top(count)
     np.testing.assert_allclose(log_probs, -np.sort(-rows[:, END:])[:, :count], atol=1e-4)
     np.testing.assert_allclose(np.take_along_axis(rows, ids, 1), log_probs, atol=1e-4)
     assert all(len(set(row)) == count for row in ids.tolist())

@@ -105,6 +105,13 @@ def test_every_question_of_a_pool(open_graphs, network_file, network, rows):
     for count in 40, 300:
         asked = rng(0).integers(rows, size=count), rng(1).integers(size, size=count)
         close(ask("score", *asked), [whole[asked]] * 2)
+    for first, floor in (5, -3.7), (12, -4.0), (30, -99):
+        floors = np.full(rows, floor, np.float32)
+        for engine in open_graphs(file), CpuEngine(file):
+            found, ids, scores = answers(engine, *task, "above", first, floors)[0]
+            close(scores, whole[found, ids])
+            assert (ids >= first).all() and (scores > floor).all()
+            assert len({*zip(found, ids, strict=True)}) >= (whole[:, first:] > floor + 1e-3).sum()
     for count in 1, 3, size - END:
         for scores, ids in ask("top", count):
             close(scores, np.sort(whole[:, END:])[:, ::-1][:, :count])
