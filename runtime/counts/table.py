@@ -38,9 +38,13 @@ MOST_ENTRIES = (1 << 24) - 1
 _FEW = 300
 # Up to so many rows, `step` for each is faster than numpy for all.
 _FEW_ROWS = 10
+# Likewise for laying out the entries of a context.
+_FEW_ENTRIES = 12
 # Of a lone table's unigram probability, this is shared evenly, for the tokens that it never saw.
 UNCOUNTED_SHARE = 0.01
 _CONTEXTS_AT_ONCE = 1024
+# The first context of every so many codes is listed, so that finding one misses the cache less.
+_STRIDE = 128
 _BYTES_AT_ONCE = 1 << 17
 # Added to every probability, so that none has an infinite logarithm. float32 can hold it.
 SMALLEST = 1e-37
@@ -80,6 +84,7 @@ class Table:
         alone = RATIOS.take(codes[: self.size])
         self.unigrams: Chances = alone / alone.sum()
         self.nowhere: Contexts = (0,) * self.depth
+        strides = np.arange(0, len(codes) + _STRIDE, _STRIDE, dtype=np.int32)
         # A memoryview gives Python's own numbers, several times faster than an array does.
         self._views = tuple(
             array.data
@@ -90,7 +95,7 @@ class Table:
                 self._parents,
                 self._backoffs,
                 self._of_token,
-                self.unigrams,
+                self._parents.searchsorted(strides).astype(np.int32),
             )
         )
         self._weigh(self.weights)
@@ -117,7 +122,7 @@ class Table:
 
     def step(self, contexts: Contexts, token: int) -> tuple[float, float, Contexts]:
         """Return `share` and `own(token)` at one place, and the contexts after the token."""
-        starts, words, codes, parents, backoffs, of_token, unigrams = self._views
+        starts, words, codes, parents, backoffs, of_token, strides = self._views
         after, weights = [0] * (self.depth + 1), None
         after[0], share, own, left = of_token[token], 1.0, 0.0, 1.0
         for length in range(self.depth, 0, -1):
@@ -131,9 +136,14 @@ class Table:
                 if entry < end and words[entry] == token:
                     own += weights[length] * left * _RATIOS[code := codes[entry]]
                     if code & IS_CONTEXT:
-                        after[length] = bisect_left(parents, self.size + entry)
-        left *= (weights or self._weight_rows[0])[0]
-        return share - left, own + left * unigrams[token], after[:-1]
+                        near = (place := self.size + entry) // _STRIDE
+                        after[length] = bisect_left(
+                            parents, place, strides[near], strides[near + 1]
+                        )
+        if self.uses_unigrams:
+            left *= (weights or self._weight_rows[0])[0]
+            share, own = share - left, own + left * self.unigrams.item(token)
+        return share, own, after[:-1]
 
     def advance(self, places: Ids, sources: Ids, tokens: Ids, slots: Ids) -> None:
         """Set the contexts `places[slots]` to those in `places[sources]`, fed `tokens`.
@@ -204,29 +214,48 @@ class Table:
 
     def spread(self, contexts: Ids, columns: Ids | None = None) -> tuple[Floats, Floats]:
         """Return `share` [B, 1], and `own` for every token [B, V] or for the ids `columns`."""
-        shares, factors = (array.astype(np.float32) for array in self.factors(contexts))
-        starts, words, codes = self._views[0], self.words, self._entry_codes
         if columns is None:
             own = np.zeros((len(contexts), self.size), np.float32)
-            for row, numbers, scales in zip(own, contexts.tolist(), factors.tolist(), strict=True):
-                for context, scale in zip(numbers, scales[1:], strict=True):
-                    if context:
-                        entries = slice(starts[context], starts[context + 1])
-                        np.add.at(row, words[entries], (_RATIOS32 * scale).take(codes[entries]))
-        else:
-            # A beam's rows share most of their contexts, and bytes are the cheapest to lay out.
-            distinct = {context: row for row, context in enumerate(set(contexts.ravel().tolist()))}
-            laid = np.zeros((len(distinct), self.size), np.uint8)
-            for row, context in zip(laid, distinct, strict=True):
+            pairs = zip(contexts.tolist(), own, strict=True)
+            return np.array([self.spread_one(*pair)[:1] for pair in pairs], np.float32), own
+        shares, factors = (array.astype(np.float32) for array in self.factors(contexts))
+        # A beam's rows share most of their contexts, and bytes are the cheapest to lay out.
+        numbers, starts = contexts.ravel().tolist(), self._views[0]
+        distinct = {context: row for row, context in enumerate(set(numbers))}
+        laid, codes = (
+            np.zeros(self.size, np.uint8),
+            np.zeros((len(distinct), len(columns)), np.uint8),
+        )
+        for context, row in distinct.items():
+            if context:
                 entries = slice(starts[context], starts[context + 1])
-                row.put(words[entries], codes[entries])
-            ratios = _RATIOS32.take(laid.take(columns, 1))
-            rows = np.reshape([distinct[context] for context in contexts.flat], contexts.shape)
-            own = np.einsum("ij,ijk->ik", factors[:, 1:], ratios.take(rows, 0))
+                laid.put(self.words[entries], self._entry_codes[entries])
+                laid.take(columns, out=codes[row], mode="clip")
+                laid.fill(0)
+        rows = np.array([distinct[context] for context in numbers]).reshape(contexts.shape)
+        own = np.matmul(factors[:, None, 1:], _RATIOS32.take(codes).take(rows, 0))[:, 0]
         if self.uses_unigrams:
-            unigrams = self.unigrams if columns is None else self.unigrams[columns]
-            own += factors[:, :1] * unigrams.astype(np.float32)
+            own += factors[:, :1] * self.unigrams[columns].astype(np.float32)
         return shares[:, None], own
+
+    def spread_one(self, contexts: Contexts, zeros: Floats | None = None) -> tuple[float, Floats]:
+        """Return `share`, and `own` for every token [V], at one place. That is put into `zeros`."""
+        own = np.zeros(self.size, np.float32) if zeros is None else zeros
+        (starts, words, codes), (alone, *scales, share) = (
+            self._views[:3],
+            self._factors_at(contexts),
+        )
+        for context, scale in zip(contexts, scales, strict=True):
+            first, end = starts[context], starts[context + 1]
+            if end - first > _FEW_ENTRIES:
+                ratios = (_RATIOS32 * scale).take(self._entry_codes[first:end])
+                np.add.at(own, self.words[first:end], ratios)
+            else:
+                for entry in range(first, end):
+                    own[words[entry]] += scale * _RATIOS[codes[entry]]
+        if alone:
+            own += alone * self.unigrams
+        return share, own
 
     def _factors_at(self, contexts: Contexts) -> list[float]:
         """Return the `factors` of one place, and then its `share`."""

@@ -26,7 +26,7 @@ FEW_ROWS, REMEMBERED_STEPS = 40, 4096
 COMMON_TOKENS = 1000
 # To beat that, a rarer token must get this part of it from the inner engine, or the rest from the
 # table. So the inner engine can skip as many bands as it would alone.
-INNER_PART = 0.6
+INNER_PART = 0.88
 
 
 class Mixture:
@@ -176,6 +176,8 @@ class _MixedPool:
         engine, tops = self._engine, []
         first = min(max(COMMON_TOKENS, 4 * count), engine.size)
         common = np.arange(END, first)
+        if len(slots) == 1:
+            return self._top_one(slots, common, count)
         for block in self._blocks(slots):
             own_slots = slots[block]
             others = self._inner.log_probs(own_slots, engine.inner_ids(common))
@@ -201,6 +203,32 @@ class _MixedPool:
         rows, ids, chances = joined(found)
         kept = (scores := np.log(chances + np.float32(SMALLEST))) > floors[rows]
         return rows[kept], ids[kept], scores[kept]
+
+    def _top_one(self, slot: Ids, common: Ids, count: int) -> tuple[Floats, Ids]:
+        """`top` for one slot, as a keyboard asks it, in half the numpy calls."""
+        engine, first = self._engine, END + len(common)
+        others = self._inner.log_probs(slot, engine.inner_ids(common))[0]
+        share, own = self._table.spread_one(self._contexts[slot.item()].tolist())
+        chances = np.exp(engine.without_new(others, common), others)
+        chances *= share
+        chances += own[END:first]
+        ids = chances.argpartition(-count)[-count:]
+        chances, ids = chances[ids], ids + END
+        if first < engine.size:
+            bar = chances.item(0)
+            if first < engine.inner.size:
+                floor = math.log((INNER_PART * bar + SMALLEST) / max(share, SMALLEST))
+                _, rare, others = self._inner.above(slot, first, np.array([floor], np.float32))
+                if len(rare):
+                    chances = np.concatenate([chances, share * np.exp(others) + own[rare]])
+                    ids, own[rare] = np.concatenate([ids, rare]), 0
+            if len(rare := (own[first:] > (1 - INNER_PART) * bar).nonzero()[0]):
+                rare += first
+                others = self._other(slot, np.zeros(len(rare), np.int64), rare)
+                chances = np.concatenate([chances, share * np.exp(others) + own[rare]])
+                ids = np.concatenate([ids, rare])
+        best = chances.argsort()[None, : -count - 1 : -1]
+        return np.log(chances.take(best) + np.float32(SMALLEST)), ids.take(best)
 
     def _rivals(
         self, slots: Ids, first: int, bars: Floats, shares: Floats, own: Floats

@@ -1,7 +1,6 @@
 """Finding the best few values of each row, without sorting the rest."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,8 +26,9 @@ def joined(parts: Sequence[Found]) -> Found:
     """Return several findings as one."""
     if len(parts) == 1:
         return parts[0]
-    columns: Any = zip(*parts, strict=True) if parts else _NOTHING
-    rows, ids, scores = map(np.concatenate, columns)
+    if not parts:
+        return np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.float32)
+    rows, ids, scores = map(np.concatenate, zip(*parts, strict=True))
     return rows, ids, scores
 
 
@@ -43,6 +43,3 @@ def best_of_each_row(found: Found, rows: int, count: int) -> tuple[Floats, Ids]:
         counts = np.bincount(owners)
         best = order[(counts.cumsum() - counts)[:, None] + np.arange(count)]
     return scores.take(best), ids.take(best)
-
-
-_NOTHING = [[np.empty(0, kind)] for kind in (np.int64, np.int64, np.float32)]

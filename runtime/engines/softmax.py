@@ -1,6 +1,5 @@
 """The CPU engine's softmax, which runs only the bands that an answer needs."""
 
-from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -15,7 +14,6 @@ from .ranking import best_of_each_row, joined, kth_best, places
 FEWEST_BLOCK_ROWS, BLOCK_VALUES = 24, 1 << 18
 # The outputs [B, width] that are known for some states, by band.
 Outputs = dict[int, Floats]
-_FIRST_ROW = np.zeros(1, np.int64)
 
 
 class Softmax:
@@ -92,20 +90,13 @@ class Softmax:
     def top_one(self, state: Floats, known: Outputs, count: int) -> tuple[Floats, Ids]:
         """Return the log-probabilities and ids [count] of the likeliest tokens, best first.
 
-        A band is skipped if its whole probability is below the count-th best of the first band.
+        The count-th best of the first band is the bar that later tokens must beat.
         """
-        first, head = self._edges[1], known[0][0]
-        scores = head[END:first]
-        bar = kth_best(scores, count).item()
-        ids = (scores >= bar).nonzero()[0]
-        scores, ids = scores[ids], ids + END
-        for band, share in enumerate(head[first:].tolist(), 1):
-            if share > bar:
-                within = self._output(band, state[:, self.features], known)[0]
-                better = (within > bar - share).nonzero()[0]
-                if len(better):
-                    scores = np.concatenate([scores, within[better] + share])
-                    ids = np.concatenate([ids, better + self._edges[band]])
+        bar = kth_best(common := known[0][0, END : self._edges[1]], count).item()
+        ids = (common >= bar).nonzero()[0]
+        scores, ids = common[ids], ids + END
+        if rare := self._later_above(state[:, self.features], known, bar):
+            scores, ids = map(np.concatenate, zip((scores, ids), *rare, strict=True))
         best = (-scores).argsort()[:count]
         return scores[best], ids[best]
 
@@ -130,28 +121,32 @@ class Softmax:
         if first < edges[1]:
             rows, columns = places(head[:, first : edges[1]] > floors[:, None])
             found.append((rows, columns + first, head[rows, columns + first]))
-        # A token of a later band must beat these within its band: [bands, B].
-        bars = floors - head[:, edges[1] :].T
-        for band, lowest in enumerate(np.minimum.reduce(bars, 1).tolist(), 1):
-            if lowest >= 0 or first >= edges[band + 1]:
-                continue
-            own, skipped = bars[band - 1], max(first - edges[band], 0)
-            if len(features) == 1:
-                outputs = [(_FIRST_ROW, self._output(band, features, known))]
-            else:
-                outputs = self._in_blocks(band, features, (own < 0).nonzero()[0])  # type: ignore[assignment]
-            for asked, within in outputs:
-                beaten = within[:, skipped:] > (lowest if len(own) == 1 else own[asked, None])
-                if np.count_nonzero(beaten):
-                    rows, columns = places(beaten)
-                    shares = head[asked[rows], edges[1] + band - 1]
-                    scores = within[rows, columns + skipped] + shares
-                    found.append((asked[rows], columns + (edges[band] + skipped), scores))
-        return joined(found)
+        if len(features) == 1:
+            for scores, ids in self._later_above(features, known, floors.item()):
+                found.append((np.zeros(len(ids), np.int64), ids, scores))
+        else:
+            for band, shares in enumerate(head[:, edges[1] :].T, 1):
+                needy = (shares > floors).nonzero()[0]
+                for block in blocks(0, len(needy), self.block_rows[band]):
+                    within = self.band(band, features[asked := needy[block]])
+                    rows, columns = places(within > (floors - shares)[asked, None])
+                    scores = within[rows, columns] + shares[asked[rows]]
+                    found.append((asked[rows], columns + edges[band], scores))
+        rows, ids, scores = joined(found)
+        kept = ids >= first if first > edges[1] else slice(None)
+        return rows[kept], ids[kept], scores[kept]
 
-    def _in_blocks(self, band: int, features: Floats, rows: Ids) -> Iterator[tuple[Ids, Floats]]:
-        for block in blocks(0, len(rows), self.block_rows[band]):
-            yield rows[block], self.band(band, features[rows[block]])
+    def _later_above(
+        self, features: Floats, known: Outputs, floor: float
+    ) -> list[tuple[Floats, Ids]]:
+        """Return the scores and ids of a single state's tokens above `floor`, by later band."""
+        found = []
+        for band, share in enumerate(known[0][0, self._edges[1] :].tolist(), 1):
+            if share > floor:
+                within = self._output(band, features, known)[0]
+                if len(better := (within > floor - share).nonzero()[0]):
+                    found.append((within[better] + share, better + self._edges[band]))
+        return found
 
     def _output(self, band: int, features: Floats, known: Outputs) -> Floats:
         if band not in known:

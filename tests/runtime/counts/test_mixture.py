@@ -71,6 +71,9 @@ def test_the_top_is_that_of_the_whole_distribution(counted, picks, count, common
     # With few tokens counted as common, a tiny vocabulary has rare ones too.
     with patch.object(mixture, "COMMON_TOKENS", common):
         log_probs, ids = counted.streams(states).top(count)
+        alone = counted.scorer.top(states[-1:], count)
+    np.testing.assert_allclose(alone[0], log_probs[-1:], atol=1e-4)
+    np.testing.assert_allclose(rows[-1:, alone[1][0]], alone[0], atol=1e-4)
     np.testing.assert_allclose(log_probs, -np.sort(-rows[:, END:])[:, :count], atol=1e-4)
     np.testing.assert_allclose(np.take_along_axis(rows, ids, 1), log_probs, atol=1e-4)
     assert all(len(set(row)) == count for row in ids.tolist())
