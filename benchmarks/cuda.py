@@ -11,6 +11,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -18,10 +19,10 @@ from numpy.typing import NDArray
 
 from lmtool import LanguageModel
 from lmtool.export.graph.precision import Precision
-from lmtool.runtime.engines import recurrent_weights
+from lmtool.runtime import engines
 from lmtool.runtime.engines.cuda.device import Device
 from lmtool.runtime.engines.cuda.engine import CudaEngine
-from lmtool.runtime.engines.cuda.requirements import PROVIDER, load_cuda
+from lmtool.runtime.engines.cuda.requirements import load_cuda
 from lmtool.runtime.errors import DeviceError
 from lmtool.runtime.vocabulary.ids import END
 from lmtool.train.corpus.corpus import Corpus
@@ -29,7 +30,7 @@ from lmtool.train.corpus.corpus import Corpus
 from .cuda_peers import InOnnxRuntime, InTorch, Ours
 from .cuda_training import our_speed, stock_speed
 from .models import timing_corpus, write_untrained, zipf_sentences
-from .stock import Stock, export_stock
+from .stock import Stock
 
 Shape = Mapping[str, int]
 
@@ -46,7 +47,7 @@ TOLERANCES: dict[Precision, float] = {"fp32": 1e-3, "fp16": 0.005, "int8": 0.005
 LIST_SIZE, ROUNDS, GENERATED_TOKENS = 16, 5, 20
 # A way gets no more rounds once it has taken this many seconds.
 PATIENCE = 0.5
-OURS, OUR_CPU, ORT = "lmtool CUDA", "lmtool CPU", "ORT CUDA"
+OURS, MIXED, OUR_CPU, ORT = "lmtool CUDA", "with counts", "lmtool CPU", "ORT fp16"
 WORKS = "step", "score", "generate"
 
 
@@ -61,18 +62,27 @@ def corpus_of(folder: Path, vocabulary: int) -> Corpus:
     return corpus
 
 
-def model_of(folder: Path, vocabulary: int, shape: Shape, precision: Precision = "int8") -> Path:
-    path = folder / f"{'-'.join(map(str, [vocabulary, *shape.values()]))}.{precision}.onnx"
+def model_of(
+    folder: Path,
+    vocabulary: int,
+    shape: Shape,
+    precision: Precision = "int8",
+    *,
+    counts: bool = False,
+) -> Path:
+    path = folder / f"{'-'.join(map(str, [vocabulary, *shape.values(), counts]))}.{precision}.onnx"
     if not path.exists():
-        write_untrained(path, corpus_of(folder, vocabulary), precision, **shape)
+        write_untrained(path, corpus_of(folder, vocabulary), precision, counts=counts, **shape)
     return path
 
 
 def open_ours(path: Path, rehearsing: bool) -> LanguageModel:
-    lm = LanguageModel(path, "cpu" if rehearsing else "cuda")
-    if rehearsing:
-        lm.scorer.engine = CudaEngine(lm.file, Device())
-    return lm
+    if not rehearsing:
+        lm = LanguageModel(path, "cuda")
+        lm.warm_up()  # PyTorch may have started threads, beside which nothing is captured later.
+        return lm
+    with patch.object(engines, "_open_cuda", lambda file, _: CudaEngine(file, Device())):
+        return LanguageModel(path, "cuda")
 
 
 def step_scores(lm: LanguageModel, text: str) -> NDArray[np.float64]:
@@ -134,11 +144,9 @@ def microseconds(work: Callable[[Any], int], rounds: list[Any], *, warm: bool = 
 
 
 def stock_peers(
-    stock: Stock, lm: LanguageModel, folder: Path, rehearsing: bool
+    stock: Stock, lm: LanguageModel, rehearsing: bool
 ) -> Iterator[tuple[str, InOnnxRuntime | InTorch]]:
-    export_stock(stock.eval(), folder / "stock.onnx")
-    provider = "CPUExecutionProvider" if rehearsing else PROVIDER
-    yield ORT, InOnnxRuntime(stock, folder / "stock.onnx", lm, provider)
+    yield ORT, InOnnxRuntime(stock, lm, "cpu" if rehearsing else "cuda")
     if rehearsing:
         yield "torch fp32", InTorch(stock, lm, "cpu", torch.float32, graphs=False)
     elif torch.cuda.is_available():
@@ -157,14 +165,16 @@ def report(peers: Mapping[str, Any], corpus: Corpus, batches: list[int]) -> None
     for work, rows in product(WORKS, batches):
         times = {}
         for name, peer in peers.items():
-            # These take seconds on the largest batch, and have nothing to capture.
-            brief = name in (OUR_CPU, ORT) and rows > 256
+            # These take seconds on the largest batch, on the host.
+            brief = name in (MIXED, OUR_CPU) and rows > 256
             rounds = inputs(work, corpus, rows, brief=brief)
             try:
-                times[name] = microseconds(getattr(peer, work), rounds, warm=not brief)
+                times[name] = microseconds(
+                    getattr(peer, work), rounds, warm=not (brief and name == OUR_CPU)
+                )
             except torch.OutOfMemoryError:
                 times[name] = math.inf
-        best = min(found for name, found in times.items() if name not in (OURS, OUR_CPU))
+        best = min(found for name, found in times.items() if name not in (OURS, MIXED, OUR_CPU))
         cells = " | ".join(map(figure, times.values()))
         print(f"| {work} | {rows:,} | {cells} | {best / times[OURS]:.2g}× |", flush=True)
 
@@ -186,8 +196,9 @@ def measure(name: str, folder: Path, batches: list[int], rehearsing: bool) -> bo
         print(f"{precision} differs from the CPU by {found:.2g}: {verdict} {tolerance}", flush=True)
 
     cpu = LanguageModel(ours.path, "cpu")
-    stock = stock_peers(Stock(vocabulary, **shape), cpu, folder, rehearsing)
-    peers = {OURS: Ours(ours), OUR_CPU: Ours(cpu), **dict(stock)}
+    stock = stock_peers(Stock(vocabulary, **shape), cpu, rehearsing)
+    mixed = open_ours(model_of(folder, vocabulary, shape, counts=True), rehearsing)
+    peers = {OURS: Ours(ours), MIXED: Ours(mixed), OUR_CPU: Ours(cpu), **dict(stock)}
     report(peers, corpus_of(folder, vocabulary), batches)
     return matched
 
@@ -207,7 +218,7 @@ def report_sizes(folder: Path, rehearsing: bool) -> None:
             rounds = inputs(work, corpus_of(folder, 10_000), rows, brief=False)
             cpu, cuda = (microseconds(getattr(way, work), rounds) for way in ways)
             cells.append(f"{cpu / cuda:.1f}×")
-        weights = recurrent_weights(lm.file.header) / 1e6
+        weights = engines.recurrent_weights(lm.file.header) / 1e6
         print(f"| {embedding}, {hidden:,} | {weights:.1f}M | {' | '.join(cells)} |", flush=True)
 
 

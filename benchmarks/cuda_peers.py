@@ -6,15 +6,18 @@ texts, with its results on the host. All tokenise with lmtool's encoder.
 """
 
 import copy
+import io
+import warnings
 from collections.abc import Callable, Iterator
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from onnxruntime.transformers.float16 import convert_float_to_float16
+from torch import Tensor, nn
 
 from lmtool import LanguageModel
 from lmtool.runtime.engines.onnx_runtime import onnxruntime
@@ -30,16 +33,17 @@ class Ours:
     """lmtool, through its public API."""
 
     def __init__(self, lm: LanguageModel) -> None:
-        self._lm = lm
+        self._lm, self._streams = lm, cache(lm.streams)
 
     def step(self, ids: Ids) -> int:
-        lm, rows = self._lm, ids.shape[1]
-        states = [lm.start()] * rows
-        for tokens in ids[1:].tolist():
-            if rows == 1:
-                _, states[0] = lm.step(states[0], tokens[0])
-            else:
-                _, states = lm.step_batch(states, tokens)
+        if ids.shape[1] == 1:
+            state = self._lm.start()
+            for token in ids[1:, 0].tolist():
+                _, state = self._lm.step(state, token)
+        else:
+            streams = self._streams(ids.shape[1])
+            for tokens in ids[1:]:
+                streams.step(tokens)
         return ids[1:].size
 
     def score(self, texts: Texts) -> int:
@@ -51,46 +55,94 @@ class Ours:
         texts = self._lm.generate_batch(
             count=rows, max_tokens=length, temperature=TEMPERATURE, top_k=TOP_K, top_p=1
         )
+        if self._lm.scorer.tables:  # The table lets sentences end.
+            return sum(min(text.count(" ") + 2, length) for text in texts)
         return length * len(texts)
 
 
-class InOnnxRuntime:
-    """The exported stock model, run by `session.run`. `lm` lends it a tokenizer."""
+class _Answering(nn.Module):
+    """The stock model with a question inside the graph, so that only answers leave the device."""
 
-    def __init__(self, stock: Stock, path: Path, lm: LanguageModel, provider: str) -> None:
-        self._lm = lm
-        self._session = onnxruntime.InferenceSession(path, providers=[provider])
-        self._zeros = cache(lambda rows: [part.numpy() for part in stock.zero_state(rows)])
-        if self._session.get_providers()[0] != provider:
-            raise SystemExit(f"ONNX Runtime could not start {provider}.")
+    def __init__(self, stock: Stock, *, ranks: bool) -> None:
+        super().__init__()
+        self.stock, self._ranks = stock, ranks
+
+    def forward(self, ids: Tensor, h: Tensor, c: Tensor) -> tuple[Tensor, ...]:
+        """Rank what follows ids [1, B], or score all of ids [1 + T, B] but the first."""
+        log_probs, h, c = self.stock(ids if self._ranks else ids[:-1], h, c)
+        if self._ranks:
+            return h, c, *log_probs[0].topk(TOP_K)
+        return h, c, log_probs.gather(2, ids[1:, :, None])[..., 0]
+
+
+class InOnnxRuntime:
+    """The exported stock model in float16, its states bound to the device.
+
+    `lm` lends it a tokenizer.
+    """
+
+    def __init__(self, stock: Stock, lm: LanguageModel, device: str) -> None:
+        self._lm, self._device, self._stock = lm, device, stock.eval()
+        self._picking, self._ranking = self._open(["picked"]), self._open(["scores", "best"])
+        self._zeros = cache(self._zero_state)
 
     def step(self, ids: Ids) -> int:
         state = self._zeros(ids.shape[1])
         for first in range(len(ids) - 1):
-            _, state = self._pick(ids[first : first + 2], state)
+            state, _ = self._run(self._picking, ids[first : first + 2], state)
         return ids[1:].size
 
     def score(self, texts: Texts) -> int:
-        for ids in _by_length(self._lm, texts, rows=32):
-            (self._pick(ids, self._zeros(ids.shape[1]))[0] * (ids[1:] != PAD)).sum(0)
+        for ids in _by_length(self._lm, texts, rows=256):
+            _, (picked,) = self._run(self._picking, ids, self._zeros(ids.shape[1]))
+            (picked.astype(np.float32) * (ids[1:] != PAD)).sum(0)
         return len(texts)
 
     def generate(self, shape: tuple[int, int]) -> int:
         length, rows = shape
         random, state, steps = np.random.default_rng(), self._zeros(rows), [np.full(rows, END)]
         for _ in range(length):
-            (log_probs,), *state = self._run(steps[-1][None], state)
-            best = np.argpartition(log_probs, -TOP_K)[:, -TOP_K:]
-            scores = np.take_along_axis(log_probs, best, 1) / TEMPERATURE
-            steps.append(best[np.arange(rows), (scores + random.gumbel(size=best.shape)).argmax(1)])
+            state, (scores, best) = self._run(self._ranking, steps[-1][None], state)
+            weights = np.exp(scores.astype(np.float32) / TEMPERATURE).cumsum(1)
+            places = (weights >= random.random((rows, 1)) * weights[:, -1:]).argmax(1)
+            steps.append(best[np.arange(rows), places])
         return _write(self._lm, np.array(steps[1:]))
 
-    def _run(self, tokens: Ids, state: Any) -> Any:
-        return self._session.run(None, {"tokens": tokens, "h": state[0], "c": state[1]})
+    def _open(self, answers: list[str]) -> Any:
+        exported = io.BytesIO()
+        with warnings.catch_warnings(action="ignore"):
+            torch.onnx.export(
+                _Answering(self._stock, ranks=len(answers) > 1),
+                (torch.zeros(2, 1, dtype=torch.long), *self._stock.zero_state(1)),
+                exported,  # type: ignore[arg-type]
+                input_names=["ids", "h", "c"],
+                output_names=["next_h", "next_c", *answers],
+                dynamic_axes={"ids": {0: "T", 1: "B"}, "h": {1: "B"}, "c": {1: "B"}},
+                dynamo=False,  # The newer exporter fixes an LSTM's length.
+            )
+            halved = convert_float_to_float16(onnx.load_from_string(exported.getvalue()))
+        provider = f"{self._device.upper()}ExecutionProvider"
+        session = onnxruntime.InferenceSession(halved.SerializeToString(), providers=[provider])
+        if session.get_providers()[0] != provider:
+            raise SystemExit(f"ONNX Runtime could not start {provider}.")
+        return session, answers
 
-    def _pick(self, ids: Ids, state: Any) -> tuple[NDArray[np.float32], Any]:
-        log_probs, *state = self._run(ids[:-1], state)
-        return np.take_along_axis(log_probs, ids[1:, :, None], 2)[..., 0], state
+    def _zero_state(self, rows: int) -> list[Any]:
+        parts = (part.half().numpy() for part in self._stock.zero_state(rows))
+        return [onnxruntime.OrtValue.ortvalue_from_numpy(part, self._device) for part in parts]
+
+    def _run(self, graph: Any, ids: Ids, state: list[Any]) -> tuple[list[Any], list[NDArray[Any]]]:
+        session, answers = graph
+        binding = session.io_binding()  # It owns the outputs, so each step has its own.
+        binding.bind_cpu_input("ids", np.ascontiguousarray(ids))
+        for name, value in zip("hc", state, strict=True):
+            binding.bind_ortvalue_input(name, value)
+            binding.bind_output(f"next_{name}", self._device)
+        for name in answers:
+            binding.bind_output(name, "cpu")
+        session.run_with_iobinding(binding)
+        h, c, *found = binding.get_outputs()
+        return [h, c], [value.numpy() for value in found]
 
 
 class InTorch:

@@ -99,6 +99,7 @@ class CpuPool:
     def __init__(self, engine: CpuEngine, slots: int) -> None:
         self._engine, self._softmax = engine, engine.softmax
         self._values = np.empty((slots, engine.start[0].size), np.float32)
+        # It is cleared only once it is done, so that an interrupted call loses nothing.
         self._pending: tuple[Ids, Tokens, Ids] | None = None
         # The slots that were last asked about, as bytes, with their features and outputs. A beam
         # search asks for its candidates, and then steps to the best of them.
@@ -146,10 +147,10 @@ class CpuPool:
             state, outputs = self._prepare_one(slots.item())
             features = state[:, columns]
         elif self._pending and self._pending[2].tobytes() == key:
-            (sources, tokens, _), self._pending = self._pending, None
+            sources, tokens, _ = self._pending
             feed = self._engine.feeder(tokens)(slice(0, len(slots)), self._values.take(sources, 0))
             after, heads = self._engine.sessions["step"](feed)
-            self._values[slots] = after
+            self._values[slots], self._pending = after, None
             features, outputs = after[:, columns], {0: heads}
         else:
             self._flush()
@@ -162,9 +163,9 @@ class CpuPool:
     def _prepare_one(self, slot: int) -> tuple[Floats, Outputs]:
         """Return the state [1, S] in a slot, and its outputs."""
         if self._pending and self._pending[2].tolist() == [slot]:
-            (sources, tokens, _), self._pending = self._pending, None
+            sources, tokens, _ = self._pending
             found = self._engine.feed_one(self._values.take(sources, 0), tokens.item())
-            self._values[slot] = found[0]
+            self._values[slot], self._pending = found[0], None
             return found
         self._flush()
         state = self._values[slot : slot + 1].copy()
@@ -172,8 +173,8 @@ class CpuPool:
 
     def _flush(self) -> None:
         if pending := self._pending:
-            self._pending = None
             self._run(*pending, (0, len(pending[2])))
+            self._pending = None
 
     def _run(self, sources: Ids, tokens: Tokens, slots: Ids, levels: Sequence[int]) -> None:
         run, feed, values = self._engine.sessions["core"], self._engine.feeder(tokens), self._values

@@ -3,6 +3,7 @@
 import copy
 import pickle
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -196,3 +197,16 @@ def test_a_bad_call_is_named_and_changes_nothing(lm, call, message):
     with pytest.raises(InputError, match=message):
         call(streams)
     close(streams.log_probs(), lm.log_probs_batch(lm.step_batch([lm.start()] * 3, [4, 5, 6])[1]))
+
+
+@pytest.mark.parametrize("rows", [1, 3])
+def test_an_interrupted_step_can_be_made_again(workshop, rows):
+    lm = workshop.model(counts=False)
+    streams, sessions = lm.streams(rows), lm.scorer.engine.sessions
+    streams.step(["the"] * rows)
+    run = sessions["step"]
+    sessions["step"] = Mock(side_effect=KeyboardInterrupt)
+    with pytest.raises(KeyboardInterrupt):
+        streams.step(["cat"] * rows)
+    sessions["step"] = run
+    close(streams.step(["cat"] * rows), [lm.step(lm.start("the"), "cat")[0]] * rows)

@@ -58,6 +58,7 @@ class CudaPool:
         self._replays, self._lock, self._network = replays, lock, replays.network
         self._arena, self._first = region.arena, region.first
         self._give_back = partial(give_back, region)
+        # It is cleared only once it is done, so that a call that fails loses nothing.
         self._pending: tuple[Ids, Tokens, Ids] | None = None
 
     def __del__(self) -> None:
@@ -188,7 +189,7 @@ class CudaPool:
                 arrays[f"rows.{band}"][: len(asked)] = rows.take(asked)
                 arrays[f"places.{band}"][: len(asked)] = np.arange(len(asked)) * width + columns
             later.append((band, asked, columns, fits))
-        replay.run()
+        self._answer(replay)
         scores: Floats = arrays["picked.0"][: len(rows)].copy()
         for band, asked, columns, fits in later:
             if fits:
@@ -207,7 +208,7 @@ class CudaPool:
         """Return some values of an output, flattened. They last until the next replay."""
         replay = self._asking(blueprint, slots, len(places))
         replay.arrays["places.0"][: len(places)] = places
-        replay.run()
+        self._answer(replay)
         return replay.arrays["picked.0"][: len(places)]
 
     def _collect(
@@ -217,7 +218,7 @@ class CudaPool:
         found: list[NDArray[Any]] = []
         for rows in blocks(0, len(slots), most_rows(width)):
             replay = self._asking(blueprint, slots[rows])
-            replay.run()
+            self._answer(replay)
             outputs = [replay.arrays[name] for name in names]
             found = found or [np.empty((len(slots), o.shape[1]), o.dtype) for o in outputs]
             for whole, output in zip(found, outputs, strict=True):
@@ -227,13 +228,18 @@ class CudaPool:
     def _asking(self, blueprint: Blueprint, slots: Ids, picks: int = 1) -> Replay:
         """Return the replay of a question, told its slots, which also does a pending advance."""
         if self._pending and self._pending[2].tobytes() == slots.tobytes():
-            (sources, tokens, _), self._pending = self._pending, None
+            sources, tokens, _ = self._pending
             fused = Blueprint("pool", 1, "pool", *blueprint[3:])
             return self._feeding(fused, sources, tokens[:, None], slots[:, None], picks)
         self._flush()
         replay = self._replays.get(blueprint, len(slots), self._arena, picks)
         replay.fill("sources", slots + self._first)
         return replay
+
+    def _answer(self, replay: Replay) -> None:
+        """Run what `_asking` returned."""
+        replay.run()
+        self._pending = None
 
     def _feeding(
         self, blueprint: Blueprint, sources: Ids, tokens: Tokens, slots: Ids, picks: int = 1
@@ -248,8 +254,8 @@ class CudaPool:
 
     def _flush(self) -> None:
         if pending := self._pending:
-            self._pending = None
             self._queue(*pending, (0, len(pending[2])))
+            self._pending = None
 
     def _queue(self, sources: Ids, tokens: Tokens, slots: Ids, levels: Sequence[int]) -> None:
         """Launch an advance, without waiting for it."""

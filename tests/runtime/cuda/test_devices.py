@@ -6,6 +6,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -78,6 +79,16 @@ def test_the_size_that_auto_goes_by_is_that_of_the_layers(lm, cell):
     assert engines.recurrent_weights(replace(lm.file.header, **shape)) == expected
 
 
+def test_a_card_that_the_wheel_has_no_kernels_for_is_named():
+    def attribute(value, which, index):
+        value._obj.value = {75: 6, 76: 1}[which]
+
+    gpu = Gpu.__new__(Gpu)
+    vars(gpu).update(index=0, name="cuda:0", _cuda=Mock(cudaDeviceGetAttribute=attribute))
+    error = gpu._failure("cudaErrorNoKernelImageForDevice:no kernel image is available")
+    assert "no kernels for cuda:0, a card of compute capability 6.1" in str(error)
+
+
 @pytest.mark.gpu
 class TestOnCuda:
     """None of these looks at a computed value."""
@@ -108,6 +119,16 @@ class TestOnCuda:
             with pytest.raises(DeviceError, match="out of memory"):
                 engine.pool(4096).log_probs(np.arange(4096))
             assert engine.step(state, 5, 5)[1].shape == state.shape
+
+    def test_beside_another_thread_only_warm_up_captures(self, cuda, lm, monkeypatch):
+        captures, capture = [], Gpu._capture
+        monkeypatch.setattr(Gpu, "_capture", lambda *task: captures.append(1) or capture(*task))
+        with ThreadPoolExecutor(1) as other:
+            lm = other.submit(LanguageModel, lm.path, "cuda").result()
+            lm.streams(3).step([4, 5, 6])
+            assert not captures
+            lm.warm_up()
+            assert captures
 
     def test_any_number_of_threads_may_call(self, cuda, lm):
         lm = LanguageModel(lm.path, "cuda")
