@@ -40,3 +40,13 @@ def test_a_private_file_stays_private(tmp_path):
     (path := tmp_path / "transcripts").touch(0o600)
     write_atomically(path, b"new")
     assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_every_byte_is_on_the_disk_before_the_old_file_goes(tmp_path, monkeypatch):
+    (path := tmp_path / "model").write_bytes(b"old")
+    synced = []
+    monkeypatch.setattr(
+        os, "fsync", lambda n: synced.append((os.fstat(n).st_size, path.read_bytes()))
+    )
+    write_atomically(path, b"newer")
+    assert synced == [(5, b"old")]

@@ -3,12 +3,13 @@ import os
 from itertools import count
 
 import pytest
+from torch.nn.utils import parameters_to_vector
 
 from lmtool import LanguageModel, LmtoolError, evaluate
 from lmtool.export import export
 from lmtool.runtime.vocabulary.ids import END
 from lmtool.train import prepare, train
-from lmtool.train.evaluation import token_log_probs
+from lmtool.train.evaluation import sentence_perplexity, token_log_probs
 from lmtool.train.run_folder import RunFolder
 
 
@@ -191,3 +192,34 @@ def test_a_damaged_or_newer_run_is_named(trained, name):
 def test_resuming_and_fine_tuning_at_once_is_refused(workshop):
     with pytest.raises(LmtoolError, match="--from begins a new run"):
         train(run=workshop.run(), resume=True, from_run=workshop.run())
+
+
+def test_no_step_is_longer_than_the_clip_allows(workshop, tmp_path):
+    settings = {
+        "optimizer": "sgd",
+        "learning_rate": 1,
+        "clip": 1e-4,
+        "epochs": 1,
+        "batch_size": 256,
+    }
+    done = train(
+        workshop.corpus(), run=tmp_path / "run", from_run=workshop.run(), settings=settings
+    )
+    before, after = (
+        parameters_to_vector(RunFolder(run).best_network().parameters())
+        for run in (workshop.run(), done.run)
+    )
+    assert 0 < (after - before).norm() <= 1e-4 * metrics(done.run)[-1]["step"]
+
+
+def test_the_best_weights_outlast_worse_ones(trained, monkeypatch):
+    monkeypatch.setattr(
+        "lmtool.train.schedule.Schedule.learning_rate",
+        lambda self: -0.01 if self.share_done() > 0.6 else 0.01,
+    )
+    done = trained()
+    run, history = RunFolder(done.run), [line["valid_perplexity"] for line in metrics(done.run)]
+    network = run.best_network()
+    assert history[-1] > 1.5 * min(history)
+    found = sentence_perplexity(network, run.corpus.valid, network.zero_state(1))
+    assert found == pytest.approx(min(history), rel=0.02)
