@@ -58,6 +58,8 @@ test-light:
 	@echo "The runtime needs no PyTorch."
 	$(LIGHT_INSTALL) "$(WHEEL)[cpu,ibus,jieba]" hypothesis pyctcdecode pytest pytest-xdist
 	$(LIGHT_TEST) tests/runtime tests/cli tests/formats tests/test_docs.py -m "not trains" $(HEAVY:%=--ignore=%)
+	$(LIGHT_INSTALL) "$(WHEEL)[adapt]"
+	$(LIGHT_BIN)/lmtool adapt $(MODELS)/english.int8.onnx LICENSE --out $(LIGHT)/adapted.onnx
 	@echo "The wheel trains. PyTorch is lent by $(VENV), where it is at its lowest version too."
 	$(LIGHT_BIN)/python -c "import site, sys; open(site.getsitepackages()[-1] + '/lent.pth', 'w').write(sys.argv[1])" "$(call PYTHON_PATH,platlib)"
 	$(LIGHT_INSTALL) "$(WHEEL)[train]"

@@ -136,6 +136,24 @@ def test_help_is_light_and_every_command_shows_an_example():
         assert re.search(f"Example:.* lmtool {name} ", found.help, re.DOTALL)
 
 
+@pytest.mark.parametrize(
+    ("missing", "arguments", "extra"),
+    [
+        ("kaldialign", ["rescore", "MODEL", "in.txt", "--tune", "in.txt"], "commands"),
+        ("onnx", ["adapt", "MODEL", "in.txt", "--out", "new.onnx"], "adapt"),
+        ("onnx", ["export", "new.onnx"], "train,cpu"),
+    ],
+)
+def test_a_missing_package_is_named_with_its_extra(lm, tmp_path, missing, arguments, extra):
+    (tmp_path / "in.txt").write_text('{"ref": "a", "hyps": [{"text": "a", "score": 0}]}\n')
+    code = f"import sys; sys.modules[{missing!r}] = None; import lmtool.cli.__main__"
+    words = [str(lm.path) if word == "MODEL" else word for word in arguments]
+    command = [sys.executable, "-c", code, *words]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == 1
+    assert done.stderr.endswith(f'pip install ".[{extra}]"\n'), done.stderr
+
+
 def test_the_version_is_printed(lmtool):
     assert lmtool("--version").stdout == f"lmtool {version('lmtool')}\n"
 
@@ -155,12 +173,12 @@ def test_three_sentences_train_and_the_next_command_can_be_pasted(lmtool, tmp_pa
 
 @pytest.mark.trains
 def test_the_progress_bar_prints_messages_as_text(monkeypatch, capsys):
-    from lmtool.cli.progress import training_display
+    from lmtool.cli.progress import progress_display
 
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("TERM", "xterm")
-    with training_display() as (say, _):
-        say("[red]a[/blue] :smile: \x1b]0;title\x07")
+    with progress_display() as display:
+        display.note("[red]a[/blue] :smile: \x1b]0;title\x07")
     printed = capsys.readouterr().err
     assert "reading the text" in printed
     assert r"[red]a[/blue] :smile: \u001b]0;title\u0007" in printed
