@@ -47,7 +47,7 @@ def listed(items: Iterable[Item], name: str) -> list[Item]:
     """Return `several` as a list. The items of an array or a tensor become Python's own."""
     if type(items) is list:
         return items
-    return items.tolist() if hasattr(several(items, name), "tolist") else list(items)  # type: ignore[attr-defined, no-any-return]
+    return items.tolist() if hasattr(several(items, name), "tolist") else list(items)  # type: ignore[attr-defined]
 
 
 def indices(values: ArrayLike, size: int, name: str) -> NDArray[np.int64]:

@@ -198,7 +198,7 @@ class Scorer:
         state._after = None if is_pending else values
         return state
 
-    def load(self, pool: Pool, states: Sequence[State], slots: Ids, spare: Ids) -> Ids:
+    def _load(self, pool: Pool, states: Sequence[State], slots: Ids, spare: Ids) -> Ids:
         """Compute `states` into `slots`, by way of as many `spare` ones.
 
         Returns the rows of the states that had not been computed before.
@@ -225,7 +225,7 @@ class Scorer:
         if len(states) == 1:
             return question(self.pool_with(states[0], 1), FIRST_SLOT)
         pool, slots = self.engine.pool(2 * len(states)), np.arange(len(states))
-        computed = self.load(pool, states, slots, slots + len(states))
+        computed = self._load(pool, states, slots, slots + len(states))
         answer = question(pool, slots)
         if len(computed):
             # Each gets a copy, since a view would keep the whole batch alive.
@@ -312,7 +312,7 @@ class Scorer:
             if depth == 0:
                 if len(roots) == 1:
                     self._value(roots[0])  # A context is usually asked about again.
-                self.load(pool, roots, slots[: len(roots)], slots[: len(roots)] + half)
+                self._load(pool, roots, slots[: len(roots)], slots[: len(roots)] + half)
                 depth = 1
             if depth < end:
                 fed = slice(levels[depth], last)

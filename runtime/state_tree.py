@@ -161,4 +161,4 @@ class StateTree:
 
 
 def _list(values: Sequence[Any] | Tokens) -> Sequence[Any]:
-    return values.tolist() if isinstance(values, np.ndarray) else values  # type: ignore[no-any-return]
+    return values.tolist() if isinstance(values, np.ndarray) else values

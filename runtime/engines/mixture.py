@@ -143,9 +143,8 @@ class _MixedPool:
         if len(self._next) > REMEMBERED_STEPS:
             self._next.clear()
         step, scores = self._table.step, []
-        for at, id_, other in zip(
-            contexts.tolist(), targets.tolist(), others.tolist(), strict=True
-        ):
+        asked = zip(contexts.tolist(), targets.tolist(), others.tolist(), strict=True)
+        for at, id_, other in asked:
             share, own, self._next[(*at, id_)] = step(at, id_)
             scores.append(blend(other, share, own))
         return np.array(scores, np.float32)
@@ -173,6 +172,7 @@ class _MixedPool:
         return log_probs
 
     def top(self, slots: Ids, count: int) -> tuple[Floats, Ids]:
+        """Mix the commonest tokens, and then look for rarer ones that beat the best of those."""
         engine, tops = self._engine, []
         first = min(max(COMMON_TOKENS, 4 * count), engine.size)
         common = np.arange(END, first)

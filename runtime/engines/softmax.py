@@ -1,5 +1,6 @@
 """The CPU engine's softmax, which runs only the bands that an answer needs."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -12,6 +13,7 @@ from .ranking import best_of_each_row, joined, kth_best, places
 
 # Large batches are cut so that their intermediate values stay in the processor's cache.
 FEWEST_BLOCK_ROWS, BLOCK_VALUES = 24, 1 << 18
+MOST_KEPT_VALUES = 1 << 19
 # The outputs [B, width] that are known for some states, by band.
 Outputs = dict[int, Floats]
 
@@ -21,7 +23,7 @@ class Softmax:
 
     The first band's output is called the *head*. It has a column for each of the commonest tokens,
     and then one for the whole of each later band. Methods take the `Outputs` that are known,
-    and for a single state they add those that they compute.
+    and add to them those that are small enough to keep.
     """
 
     def __init__(self, header: Header, sessions: Sessions) -> None:
@@ -127,8 +129,7 @@ class Softmax:
         else:
             for band, shares in enumerate(head[:, edges[1] :].T, 1):
                 needy = (shares > floors).nonzero()[0]
-                for block in blocks(0, len(needy), self.block_rows[band]):
-                    within = self.band(band, features[asked := needy[block]])
+                for asked, within in self._run_on(band, features, known, needy):
                     rows, columns = places(within > (floors - shares)[asked, None])
                     scores = within[rows, columns] + shares[asked[rows]]
                     found.append((asked[rows], columns + edges[band], scores))
@@ -147,6 +148,18 @@ class Softmax:
                 if len(better := (within > floor - share).nonzero()[0]):
                     found.append((within[better] + share, better + self._edges[band]))
         return found
+
+    def _run_on(
+        self, band: int, features: Floats, known: Outputs, rows: Ids
+    ) -> Iterator[tuple[Ids, Floats]]:
+        """Yield blocks of rows, among them all of `rows`, and a band's output for each."""
+        size = len(features) * (self._edges[band + 1] - self._edges[band])
+        if band in known or (2 * len(rows) > len(features) and size <= MOST_KEPT_VALUES):
+            # The rest cost little more, and a table of counts will ask for scores there next.
+            yield np.arange(len(features)), self._output(band, features, known)
+        else:
+            for block in blocks(0, len(rows), self.block_rows[band]):
+                yield rows[block], self.band(band, features[rows[block]])
 
     def _output(self, band: int, features: Floats, known: Outputs) -> Floats:
         if band not in known:

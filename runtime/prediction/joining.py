@@ -111,5 +111,5 @@ def _followers(
         elif len(word) - len(typed) < LONGEST_PHRASE:
             allowed[row, own] = log_probs[row, own] > math.log(LEAST_PHRASE_PROBABILITY)
     # Few are left, and all later work is on those alone.
-    kept = allowed.any(0).nonzero()[0]
+    kept = np.flatnonzero(allowed.any(0))
     return ids[kept], np.where(allowed[:, kept], log_probs[:, kept], -np.inf)

@@ -39,9 +39,7 @@ class Predictor:
         usual_case = encoder.tokenizer.settings.shown_case == "usual"
         self._capitalizes = encoder.vocabulary.capitalized and usual_case
 
-    def predict(
-        self, state: State, k: int, prefix: str, before: str | None = None
-    ) -> list[Candidate]:
+    def predict(self, state: State, k: int, prefix: str, before: str = "") -> list[Candidate]:
         """Return the `k` likeliest words that begin with `prefix`, the best first.
 
         `before` is the text that led to `state`, as it was typed, if that is known.
@@ -104,7 +102,7 @@ class Predictor:
         return sorted(zip(log_probs[best].tolist(), tokens, strict=True), reverse=True)
 
     def _write(
-        self, words: list[Word], k: int, prefix: str, before: str | None, is_first: bool
+        self, words: list[Word], k: int, prefix: str, before: str, is_first: bool
     ) -> list[Candidate]:
         """Spell the words, add up those that come out the same, and return the best."""
         parts, capitalizes = self.parts, self._capitalizes

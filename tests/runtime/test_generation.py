@@ -67,3 +67,8 @@ def test_a_bad_option_is_refused_before_anything_is_read(lm, options):
 
 def test_any_number_of_tokens_may_be_allowed(lm):
     assert "".join(lm.generate(max_tokens=10**20, seed=1)) == "".join(lm.generate(seed=1))
+
+
+def test_top_p_limits_the_later_tokens_of_a_batch_too(lm):
+    greedy = "".join(lm.generate("the", temperature=0))
+    assert set(lm.generate_batch("the", count=40, temperature=2, top_p=1e-6, seed=0)) == {greedy}

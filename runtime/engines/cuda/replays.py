@@ -62,7 +62,10 @@ class Replay:
     ) -> None:
         self._device, self._resident = device, resident
         ports = {**program.inputs, **program.outputs}
-        shapes = {name: [sizes.get(size, size) for size in ports[name][1]] for name in ports}
+        shapes = {
+            name: [size if isinstance(size, int) else sizes[size] for size in dimensions]
+            for name, (_, dimensions) in ports.items()
+        }
         addresses = {name: resident[name].address for name in ports if name in resident}
         own = [name for name in ports if name not in resident]
         self.arrays: dict[str, NDArray[Any]] = {}
