@@ -124,6 +124,9 @@ class Lattice:
             return
         node.open(following)
         weights, edges = self._weights, list(self._holding(node, following))
+        if node.is_exact and weights.trusts_exact and self.keys[node.end - 1].isalpha():
+            kinds = (Kind.WHOLE, Kind.INITIAL) if following.isalpha() else (Kind.WHOLE,)
+            edges = [e for e in edges if e.kind in kinds and (e.source.is_exact or len(kinds) > 1)]
         best = max([edge.estimate for edge in edges])
         if node.separator is not None:
             best = max(best, self.nodes[node.end - 1].estimate)

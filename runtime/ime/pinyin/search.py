@@ -296,11 +296,17 @@ class Search:
 
     def _ending(self, conversions: list[Conversion]) -> list[float]:
         """People mostly stop at the end of a clause, which tells 吧 from 把."""
-        tables, cursors = self.tables, [conversion.cursor for conversion in conversions]
-        chances = np.exp(tables.model.token_log_probs(cursors, tables.endings)).sum(1)
-        gains: list[float] = np.log(chances + tables.weights.ending_floor).tolist()
-        best = max(gains)
-        return [tables.weights.ending * (gain - best) for gain in gains]
+        tables = self.tables
+        # Conversions that end alike share one answer, and often there is nothing to ask.
+        cursors = {own.tail[-2:]: own.cursor for own in reversed(conversions)}
+        if len(cursors) == 1:
+            return [0.0] * len(conversions)
+        log_probs = tables.model.token_log_probs(list(cursors.values()), tables.endings)
+        gains = np.log(np.exp(log_probs).sum(1) + tables.weights.ending_floor)
+        found = dict(
+            zip(cursors, ((gains - gains.max()) * tables.weights.ending).tolist(), strict=True)
+        )
+        return [found[own.tail[-2:]] for own in conversions]
 
     def _text(self, edge: Edge, end: int) -> str:
         typed = self.lattice.typed

@@ -43,7 +43,7 @@ class Weights:
     initial: float = 5.0
     unfinished: float = 3.0
     abandoned: float = 9.0
-    slip: float = 7.0
+    slip: float = 7.5
     neighbour: float = 1.0  # more, since a key has several
     capital: float = 3.0
     tone: float = 11.0
@@ -66,21 +66,22 @@ class Weights:
     exact_doubt: float = 11.0  # for a whole syllable after whole syllables,
     second_guess: float = 9.0  # for any other, where the keys can be read as whole syllables,
     doubt: float = 10.0  # and where they cannot.
+    trusts_exact: bool = False  # whether whole syllables are never taken for a slip or English
 
     beam: int = 28  # conversions kept at each key
     margin: float = 9.0  # none is kept that is this far behind the best
-    guess_margin: float = 5.0  # the same for slips and English, where whole syllables would do
+    guess_margin: float = 4.0  # the same for slips and English, where whole syllables would do
     ending_margin: float = 3.0  # and for asking whether a clause may end
     # The model is not asked about a step that would need to score this much over its estimate:
-    optimism: float = 5.0  # a syllable,
-    slip_optimism: float = 1.0  # one whose first key slipped,
+    optimism: float = 4.0  # a syllable,
+    slip_optimism: float = -1.0  # one whose first key slipped,
     english_optimism: float = 3.0  # or an English word.
     prospect: float = 0.35  # × what a word under way may yet gain, for these limits only
     history: int = 3  # of those that end in this many same characters, one is kept
     # The model is asked only about so many of its commonest tokens, which are 99.9% of a text and
     # a quarter of its work. A rarer character gains `rare_in_word` when it continues a word.
     common: int = 5000
-    rare_in_word: float = 10.0
+    rare_in_word: float = 7.0
     slip_common: int = 2500
     slip_rows: int = 3  # A slip follows only so many conversions, so near the best.
     slip_margin: float = 4.0
@@ -99,7 +100,9 @@ PAIRS_WEIGHTS = Weights(
     ending=0.0,
     ending_margin=0.0,
     exact_doubt=math.inf,
-    second_guess=0.0,
+    second_guess=16.0,
+    guess_margin=math.inf,
+    trusts_exact=True,
     optimism=math.inf,
     common=sys.maxsize,
 )
