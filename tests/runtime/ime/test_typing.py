@@ -45,7 +45,7 @@ def everyday(workshop):
         ("zhognguo", "中国"),
         ("womwn", "我们"),
         ("wmoenquyinhang", "我们去银行"),
-        ("womenquyihang", "我们去银行"),
+        ("womenquyinhng", "我们去银行"),
         ("mingtianquKTVba", "明天去KTV吧"),
         ("mingtianquXYZba", "明天去XYZ吧"),
         ("zhegebugyijingxiufule", "这个bug已经修复了"),
