@@ -25,6 +25,7 @@ def assemble(
     corpus: Corpus,
     precision: Precision,
     omit: Collection[str] = (),
+    limit: int | None = None,
 ) -> bytes:
     """Return the model file of `network`, whose texts begin at the state `start` [1, S]."""
     # On the training text, so that the figures from the validation text stay unbiased.
@@ -52,5 +53,5 @@ def assemble(
         "start_state": step.state(start)[0].tolist(),
     }
     if "pinyin" not in omit:
-        sections |= pinyin_sections(corpus, network.size)
+        sections |= pinyin_sections(corpus, network.size, limit)
     return pack(step.model(), step.parts(), header, sections)

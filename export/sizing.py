@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 
 from lmtool.runtime.errors import InputError, RunError
 from lmtool.runtime.files.model_file import ModelFile
@@ -64,8 +65,9 @@ class Sizer:
         return narrow if narrow.trial and narrow.trial.perplexity < bar else wide
 
     def _fit(self, precision: Precision, limit: int | None, convert: Convert) -> Sized:
-        file, valid = ModelFile(self._assemble(precision), self._name), self._folder.corpus.valid
-        found = verify(file, self._network, self._start, valid, self._assemble)
+        made, valid = partial(self._assemble, limit=limit), self._folder.corpus.valid
+        file = ModelFile(made(precision), self._name)
+        found = verify(file, self._network, self._start, valid, made)
         sized = Sized(with_tables(file, []), found, limit)
         alone = len(convert(sized.file))
         if limit is not None and alone > limit:
@@ -87,8 +89,9 @@ class Sizer:
             room = int(trial.table.bytes - (size - limit) / growth) - 64
         return sized
 
-    def _assemble(self, precision: Precision) -> bytes:
-        return assemble(self._network, self._start, self._folder.corpus, precision, self._omit)
+    def _assemble(self, precision: Precision, limit: int | None) -> bytes:
+        corpus = self._folder.corpus
+        return assemble(self._network, self._start, corpus, precision, self._omit, limit)
 
 
 class _TooSmall(InputError):
