@@ -19,8 +19,8 @@ from lmtool.runtime.files.model_file import ModelFile
 from lmtool.runtime.graph.builder import Graph, nest_constants
 from lmtool.runtime.vocabulary.ids import END, UNKNOWN
 
-from .counts import Counts
 from .cpu_kernels import make_foldable
+from .hashed_counts import HashedCounts
 
 # The vectors of the commonest tokens are computed as a graph loads. More would take much memory.
 MOST_TABULATED = 4096
@@ -39,13 +39,13 @@ class Place(NamedTuple):
         state: [B, S]
         features: [B, F] What the softmax reads.
         head: The first band's log-probabilities: of its tokens, then of each later band as a whole.
-        contexts: The last columns of `state`, if the model has tables of counts.
+        contexts: Those of each table of counts, which are also the last columns of `state`.
     """
 
     state: str
     features: str
     head: str
-    contexts: str = ""
+    contexts: Sequence[str] = ()
 
 
 class FileStep:
@@ -59,8 +59,8 @@ class FileStep:
         self._first = self._edges[1]
         self._later = range(1, len(self._edges) - 1)
         tables = read_tables(file)
-        self._counts = counts = Counts(graph, tables) if tables else None
-        self.state_size = self._start.size + (counts.columns if counts else 0)
+        self._counts = counts = HashedCounts(graph, tables) if tables else None
+        self.state_size = self._start.size + (sum(counts.widths) if counts else 0)
         # The words that `lmtool adapt` adds follow the network's, which reads them as `<unk>`.
         self._size = counts.size if counts else self._edges[-1]
         self._added = self._size - self._edges[-1]
@@ -70,13 +70,14 @@ class FileStep:
         if not self._counts:
             return self._advance_network(token, state)
         graph, op = self._graph, self._op
-        state, contexts = graph.split(state, [self._start.size, self._counts.columns])
-        contexts = self._counts.advance(contexts, token)
+        state, *columns = graph.split(state, [self._start.size, *self._counts.widths])
+        contexts = self._counts.advance(columns, token)
         if self._added:
             is_known = op("Less", token, graph.ints(self._edges[-1]))
             token = op("Where", is_known, token, graph.ints(UNKNOWN))
         place = self._advance_network(token, state)
-        return place._replace(state=op("Concat", place.state, contexts, axis=1), contexts=contexts)
+        state = op("Concat", place.state, *(graph.cast(c, np.float32) for c in contexts), axis=1)
+        return place._replace(state=state, contexts=contexts)
 
     def log_probs(self, place: Place) -> str:
         """Return the whole distributions [B, V]."""
@@ -87,7 +88,7 @@ class FileStep:
         ]
         found = self._padded(self._op("Concat", own, *later, axis=1), self._added)
         counts = self._counts
-        return counts.blend(found, *counts.mix_whole(place.contexts)) if counts else found
+        return counts.blend(found, *counts.spread(place.contexts)) if counts else found
 
     def scores(self, place: Place, candidates: str) -> str:
         """Return the log-probabilities of ids [B, K]. K may be 0."""
@@ -107,9 +108,7 @@ class FileStep:
             return [scores]
 
         (found,) = graph.choose(self._all_below(candidates, self._first), in_head, anywhere)
-        if counts:
-            return counts.blend(found, *counts.mix_candidates(place.contexts, candidates))
-        return found
+        return counts.of_candidates(place.contexts, candidates, found) if counts else found
 
     def top(self, place: Place, k: str) -> Sequence[str]:
         """Return the log-probabilities and ids [B, k] of the likeliest tokens from `</s>` on.
@@ -121,7 +120,7 @@ class FileStep:
         # A mix is ranked by its probabilities, which spares the logarithms of whole bands.
         head, own = place.head, []
         if self._counts:
-            share, whole = self._counts.mix_whole(place.contexts)
+            share, whole = self._counts.spread(place.contexts)
             head = op("Mul", op("Exp", head), share)
             own = graph.split(whole, [*np.diff(self._edges), self._added])
         scores, *masses = graph.split(head, [first] + [1] * len(self._later))

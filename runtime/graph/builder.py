@@ -34,6 +34,7 @@ class Graph:
         self._prefix = prefix
         self.nodes: list[onnx.NodeProto] = []
         self.constants: dict[str, NDArray[Any]] = {}
+        self._varints: set[str] = set()
         self._elsewhere = 0  # Nodes of branches and loops also use up names.
 
     def constant(self, value: ArrayLike, dtype: type[np.generic]) -> str:
@@ -49,6 +50,12 @@ class Graph:
     def ints(self, value: ArrayLike) -> str:
         """Add an int64 constant."""
         return self.constant(value, np.int64)
+
+    def varints(self, value: ArrayLike) -> str:
+        """Add an int32 constant that the file stores in seven bits a byte, as few as each needs."""
+        name = self.constant(value, np.int32)
+        self._varints.add(name)
+        return name
 
     def op(self, kind: str, *inputs: str, name: str = "", **attributes: Any) -> str:
         """Add a node with one output."""
@@ -141,13 +148,20 @@ class Graph:
             PRODUCER,
             _describe({name: port for name, port in inputs.items() if name in needed}),
             _describe(outputs),
-            [numpy_helper.from_array(own, n) for n, own in self.constants.items() if n in needed],
+            [self._tensor(name) for name in self.constants if name in needed],
         )
         domains = sorted({inner.domain for node in nodes for inner in _with_body(node)} | {""})
         opsets = [helper.make_opsetid(domain, 1 if domain else OPSET) for domain in domains]
         return helper.make_model(
             graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name=PRODUCER
         )
+
+    def _tensor(self, name: str) -> onnx.TensorProto:
+        value = self.constants[name]
+        if name in self._varints:
+            kind, numbers = onnx.TensorProto.INT32, value.ravel().tolist()
+            return onnx.TensorProto(name=name, data_type=kind, dims=value.shape, int32_data=numbers)
+        return numpy_helper.from_array(value, name)
 
     def _new_name(self) -> str:
         return f"{self._prefix}v{len(self.nodes) + self._elsewhere}"
