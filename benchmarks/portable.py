@@ -1,7 +1,7 @@
 """The portable graph's speed in a bare session, from C++ and in a browser.
 
-python -m benchmarks.portable                    an untrained model of 33,278 made-up words
-python -m benchmarks.portable model.onnx TEXT    your own model, on a sentence a line
+python -m benchmarks.portable                            33,278 made-up words, untrained
+python -m benchmarks.portable --model MODEL --text FILE  your own model, on a sentence a line
 """
 
 import argparse
@@ -11,22 +11,27 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from statistics import median
 
 import numpy as np
 
 from lmtool import LanguageModel
+from lmtool.export.counts import with_tables
 from lmtool.export.portable import portable_graph
+from lmtool.runtime.counts.table import read_tables
 from lmtool.runtime.engines.onnx_runtime import onnxruntime, session_options
+from lmtool.runtime.files.model_file import ModelFile
 from lmtool.runtime.vocabulary.ids import END
+from lmtool.train.counts.counting import count_ngrams
+from lmtool.train.counts.estimation import Estimator
 
+from .cases import Materials
 from .hosts import NO_BROWSER, NO_CPP, browse, compile_cpp
-from .models import untrained_model, zipf_sentences
 from .tables import microseconds, print_table
 
-VOCABULARY, ROUNDS, TOKENS, BROWSER_TOKENS = 33_278, 12, 1000, 150
+CASE, ROUNDS, TOKENS, BROWSER_TOKENS = "33k", 12, 500, 100
 HERE = Path(__file__).parent
 Ids = list[int]
 Way = Callable[[Ids], float]  # Goes through the ids, and returns the seconds for each.
@@ -94,7 +99,8 @@ def rows(lm: LanguageModel, rounds: list[Ids], folder: Path) -> Iterator[list[st
     if NO_CPP:
         yield ["Step, from C++", NO_CPP, *[""] * 5]
     else:
-        program = compile_cpp(HERE / "portable.cpp", folder / "program", "-O2")
+        if not (program := folder / "program").exists():
+            compile_cpp(HERE / "portable.cpp", program, "-O2")
         pipe = subprocess.PIPE
         with subprocess.Popen([program, graph], stdin=pipe, stdout=pipe, text=True) as host:
 
@@ -116,25 +122,36 @@ def rows(lm: LanguageModel, rounds: list[Ids], folder: Path) -> Iterator[list[st
         yield row("Step, in Chromium", {"": times["portable"], "Plain graph": times["plain"]}, 0.25)
 
 
+def made_up_model(folder: Path) -> tuple[ModelFile, list[str]]:
+    """Return an untrained network with a table of its text's counts, and other text."""
+    materials = Materials(folder, None, None)
+    file, corpus = ModelFile.open(materials.model(CASE)), materials.corpus(CASE)
+    table = Estimator(count_ngrams(corpus.train, len(corpus.vocabulary), 4)).table()
+    weights = np.tri(4) * [0, 0.4, 0.4, 0.4]
+    return with_tables(file, [table.weighted(weights)]), materials.sentences(CASE, TOKENS)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", nargs="?", type=Path)
-    parser.add_argument("text", nargs="?", type=Path)
+    parser.add_argument("--model", type=Path)
+    parser.add_argument("--text", type=Path)
     given = parser.parse_args()
-    if given.model and not given.text:
-        parser.error("Give a text with the model.")
+    if bool(given.model) != bool(given.text):
+        parser.error("Give --model and --text together.")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        lm = LanguageModel(given.model or untrained_model(folder, VOCABULARY), "cpu")
-        if given.text:
-            texts = given.text.read_text("utf-8").splitlines()[: ROUNDS * TOKENS]
+        if given.model:
+            file, texts = ModelFile.open(given.model), given.text.read_text("utf-8").splitlines()
         else:
-            texts = zipf_sentences(VOCABULARY, ROUNDS * TOKENS // 10, seed=1)
-        ids = list(chain.from_iterable([*lm.vocabulary.encode(lm.tokenize(t)), END] for t in texts))
-        rounds = [own.tolist() for own in np.array_split(np.resize(ids, ROUNDS * TOKENS), ROUNDS)]
-        headings = ["Call", "Peer", "Portable, µs", "Peer, µs", "Ratio", "At most", "Met"]
-        title = f"The portable graph, {len(lm.vocabulary):,} tokens"
-        print_table(title, headings, rows(lm, rounds, folder), words=2)
+            file, texts = made_up_model(folder)
+        models = {"with its table of counts": file} if read_tables(file) else {}
+        for title, own in (models | {"the network alone": with_tables(file, [])}).items():
+            lm = LanguageModel(own, "cpu")
+            ids = chain.from_iterable([*lm.vocabulary.encode(lm.tokenize(t)), END] for t in texts)
+            rounds = np.resize(list(islice(ids, ROUNDS * TOKENS)), (ROUNDS, TOKENS)).tolist()
+            headings = ["Call", "Peer", "Portable, µs", "Peer, µs", "Ratio", "At most", "Met"]
+            title = f"The portable graph of {len(lm.vocabulary):,} tokens, {title}"
+            print_table(title, headings, rows(lm, rounds, folder), words=2)
 
 
 if __name__ == "__main__":

@@ -170,6 +170,7 @@ int main(int count, char** arguments) try {
   Model model(arguments[1]);
   if (task == "predict") predict(model, vocabulary, count > 3 ? std::stoi(arguments[3]) : 5);
   else rerank(model, vocabulary, count > 3 ? std::stod(arguments[3]) : 0.5);
+  return 0;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

@@ -4,7 +4,8 @@ The portable graph and sherpa-onnx's are made of this. Its nodes are those of th
 it rounds as `LanguageModel` does.
 """
 
-from collections.abc import Callable, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from lmtool.runtime.counts.table import SMALLEST, read_tables
 from lmtool.runtime.files.model_file import ModelFile
-from lmtool.runtime.graph.builder import Graph, nest_constants
+from lmtool.runtime.graph.builder import Branch, Graph, nest_constants
 from lmtool.runtime.vocabulary.ids import END, UNKNOWN
 
 from .cpu_kernels import make_foldable
@@ -97,17 +98,24 @@ class FileStep:
         def in_head() -> list[str]:
             return [op("GatherElements", place.head, candidates, axis=1)]
 
+        def in_band(band: int) -> list[str]:
+            if band not in self._later:  # the added words
+                return [op("Expand", graph.floats(NEVER), op("Shape", candidates))]
+            columns = op("Sub", candidates, graph.ints(self._edges[band]))
+            within = op("GatherElements", self._band(band, place.features), columns, axis=1)
+            mass = op("Gather", place.head, graph.ints([self._first + band - 1]), axis=1)
+            return [op("Add", within, mass)]
+
         def anywhere() -> list[str]:
             columns = op("Gather", self._head_columns(), candidates)
             head = self._padded(place.head, min(self._added, 1))
             scores = op("GatherElements", head, columns, axis=1)
             for band in self._later:
                 asked = op("Equal", columns, graph.ints(self._first + band - 1))
-                inputs = [place.features, candidates, asked]
-                (scores,) = self._update(asked, partial(self._add_band, band), inputs, [scores])
+                scores = self._add_band(band, scores, place.features, candidates, asked)
             return [scores]
 
-        (found,) = graph.choose(self._all_below(candidates, self._first), in_head, anywhere)
+        found = self._route(candidates, self._first, self._size, in_head, in_band, anywhere)
         return counts.of_candidates(place.contexts, candidates, found) if counts else found
 
     def top(self, place: Place, k: str) -> Sequence[str]:
@@ -130,22 +138,9 @@ class FileStep:
         scores, ids = graph.ops(2, "TopK", scores, k)
         best: Sequence[str] = scores, op("Add", ids, graph.ints(END))
         if self._added:
-            best = self._merge(own[-1], self._edges[-1], self._size, k, *best)
-
-        def with_band(band: int, scores: str, ids: str, *inputs: str) -> list[str]:
-            features, mass, *counted = inputs
-            found = self._band(band, features)
-            if counted:
-                found = op("Add", op("Mul", op("Exp", found), mass), *counted)
-            else:
-                found = op("Add", found, mass)
-            return self._merge(found, self._edges[band], self._edges[band + 1], k, scores, ids)
-
+            best = self._merge(best, own[-1], self._edges[-1], self._size, k)
         for band, mass in enumerate(masses, 1):
-            most = op("Add", mass, op("ReduceMax", own[band], axes=[1])) if own else mass
-            rivals = op("Greater", most, op("ReduceMin", best[0], axes=[1]))
-            inputs = [place.features, mass, *own[band : band + 1]]
-            best = self._update(rivals, partial(with_band, band), inputs, best)
+            best = self._with_band(best, band, place.features, mass, own[band] if own else "", k)
         return (op("Log", op("Add", best[0], graph.floats(SMALLEST))), best[1]) if own else best
 
     def _advance_network(self, token: str, state: str) -> Place:
@@ -167,47 +162,98 @@ class FileStep:
     def _band(self, band: int, features: str) -> str:
         return self._graph.include(self._network, {"features": features}, f"band.{band}")[0]
 
-    def _add_band(
-        self, band: int, scores: str, features: str, candidates: str, asked: str
-    ) -> list[str]:
-        """Complete the `scores` of those candidates that are `asked` of this band."""
+    def _add_band(self, band: int, scores: str, features: str, candidates: str, asked: str) -> str:
+        """Complete the `scores` of the candidates `asked` of a band, on the rows that have any."""
         graph, op = self._graph, self._op
-        columns = op("Sub", candidates, graph.ints(self._edges[band]))
-        columns = op("Mul", columns, graph.cast(asked, np.int64))
-        within = op("GatherElements", self._band(band, features), columns, axis=1)
-        return [op("Add", scores, op("Mul", within, graph.cast(asked, np.float32)))]
+        marks = graph.cast(asked, np.int64)
+        by_row = op("ReduceMax", marks, axes=[1], keepdims=0)
 
-    def _merge(self, found: str, low: int, high: int, k: str, scores: str, ids: str) -> list[str]:
-        """Return the k best `scores` and `ids`, with those `found` for the ids low to high."""
-        graph, op = self._graph, self._op
-        found, columns = graph.ops(2, "TopK", found, op("Min", k, graph.ints([high - low])))
-        ids = op("Concat", ids, op("Add", columns, graph.ints(low)), axis=1)
-        scores, best = graph.ops(2, "TopK", op("Concat", scores, found, axis=1), k)
-        return [scores, op("GatherElements", ids, best, axis=1)]
+        def add() -> list[str]:
+            rows = op("Transpose", op("NonZero", by_row))
+            own = [op("GatherND", value, rows) for value in (features, candidates, marks)]
+            columns = op("Mul", op("Sub", own[1], graph.ints(self._edges[band])), own[2])
+            within = op("GatherElements", self._band(band, own[0]), columns, axis=1)
+            within = op("Mul", within, graph.cast(own[2], np.float32))
+            return [op("ScatterND", scores, rows, within, reduction="add")]
 
-    def _update(
-        self,
-        wanted: str,
-        compute: Callable[..., list[str]],
-        inputs: list[str],
-        values: Sequence[str],
+        is_needed = graph.cast(op("ReduceMax", by_row), np.bool_)
+        return graph.choose(is_needed, add, lambda: [scores])[0]
+
+    def _with_band(
+        self, best: Sequence[str], band: int, features: str, mass: str, own: str, k: str
     ) -> Sequence[str]:
-        """Replace rows of `values` by `compute(*values, *inputs)`, which runs on those rows alone.
+        """Return the `best` scores and ids, with any better ones from a later band.
 
-        They are the rows in which `wanted` [B, any] holds anywhere.
+        `mass` [B, 1] is the band's score as a whole, and `own` [B, width] any that tables add.
         """
         graph, op = self._graph, self._op
-        flags = op("ReduceMax", graph.cast(wanted, np.int32), axes=[1], keepdims=0)
+        needed = op("ReduceMin", best[0], axes=[1])
+        if own:
+            needed = op("Sub", needed, op("ReduceMax", own, axes=[1]))
 
-        def replace() -> list[str]:
-            rows = op("Transpose", op("NonZero", flags))
-            found = compute(*(op("GatherND", value, rows) for value in [*values, *inputs]))
-            return [op("ScatterND", old, rows, new) for old, new in zip(values, found, strict=True)]
+        def weighed(within: str) -> str:
+            return op("Mul", op("Exp", within), mass) if own else op("Add", within, mass)
 
-        return graph.choose(graph.cast(op("ReduceMax", flags), np.bool_), replace, lambda: values)
+        def if_enough(most: str, then: Branch) -> list[str]:
+            lead = op("ReduceMax", op("Sub", most, needed))
+            return graph.choose(op("Greater", lead, graph.floats(0)), then, lambda: best)
 
-    def _all_below(self, ids: str, bound: int) -> str:
-        return self._op("Less", self._op("ReduceMax", ids, keepdims=0), self._graph.ints(bound))
+        def run() -> list[str]:
+            within, (low, high) = self._band(band, features), self._edges[band : band + 2]
+
+            def rank() -> list[str]:
+                found = op("Add", weighed(within), own) if own else weighed(within)
+                return self._merge(best, found, low, high, k)
+
+            # TopK takes several times as long as the band itself, and seldom finds anything.
+            return if_enough(weighed(op("ReduceMax", within, axes=[1])), rank)
+
+        return if_enough(mass, run)
+
+    def _merge(self, best: Sequence[str], found: str, low: int, high: int, k: str) -> list[str]:
+        """Return the k `best` scores and ids, with the scores `found` for the ids low to high."""
+        graph, op = self._graph, self._op
+        found, columns = graph.ops(2, "TopK", found, op("Min", k, graph.ints([high - low])))
+        ids = op("Concat", best[1], op("Add", columns, graph.ints(low)), axis=1)
+        scores, places = graph.ops(2, "TopK", op("Concat", best[0], found, axis=1), k)
+        return [scores, op("GatherElements", ids, places, axis=1)]
+
+    def _route(
+        self,
+        ids: str,
+        bound: int,
+        size: int,
+        common: Branch,
+        in_band: Callable[[int], Sequence[str]],
+        anywhere: Branch,
+    ) -> str:
+        """Take the cheapest way to one result for `ids`, which are below `size`.
+
+        `common` is for ids that are all below `bound`, and `in_band` for ids of one band, as a
+        single stream's always are. Added words count as one more band.
+        """
+        graph, op = self._graph, self._op
+        highest = op("ReduceMax", ids, keepdims=0)
+        edges = sorted({*self._edges, size})
+
+        def is_below(edge: int) -> str:
+            return op("Less", highest, graph.ints(edge))
+
+        def from_band(band: int) -> Sequence[str]:
+            if edges[band + 1] == size:
+                return in_band(band)
+            branches = partial(in_band, band), partial(from_band, band + 1)
+            return graph.choose(is_below(edges[band + 1]), *branches)
+
+        def others() -> Sequence[str]:
+            if len(edges) == 2:
+                return anywhere()
+            columns, lowest = self._head_columns(), op("ReduceMin", ids, keepdims=0)
+            is_one = op("Equal", op("Gather", columns, lowest), op("Gather", columns, highest))
+            first = min(bisect_right(edges, bound), len(edges) - 1) - 1
+            return graph.choose(is_one, partial(from_band, first), anywhere)
+
+        return graph.choose(is_below(bound), common, others)[0]
 
     def _head_columns(self) -> str:
         """Return each id's column [V] of the first band, which ONNX Runtime folds at load."""
@@ -226,36 +272,39 @@ class FileStep:
     def _embed(self, token: str) -> str:
         """Return the network's input for ids [B], from a table if they are all common."""
         graph, op, network, size = self._graph, self._op, self._network, self._edges[-1]
+        # Files of lmtool 0.1, and character-aware ones, cannot give one band's vectors alone.
+        by_band = "vectors" in network.needed(["embedded"])
 
-        def compute() -> list[str]:
-            # With a further row, as a float product of one row has a kernel that rounds otherwise.
+        def embedded(ids: str, bands: Mapping[int, str]) -> str:
+            """`bands` holds the part of `ids` in each band, in order, if that is known."""
+            given = {"token": ids}
+            if by_band and bands:
+                vectors = [
+                    graph.include(network, {"token": own}, f"vectors.{band}")[0]
+                    for band, own in bands.items()
+                ]
+                given["vectors"] = op("Concat", *vectors, axis=0) if vectors[1:] else vectors[0]
+            return graph.include(network, given, "embedded")[0]
+
+        def compute(*band: int) -> list[str]:
+            # A float product of one row has a kernel of its own, which rounds differently.
             padded = op(
                 "Concat", op("Gather", self._range(0, size), token), graph.ints([0]), axis=0
             )
-            (vectors,) = graph.include(network, {"token": padded}, "embedded")
-            return [op("Slice", vectors, graph.ints([0]), graph.ints([-1]))]
-
-        by_band = "vectors" in network.needed(["embedded"])
-        if not (by_band or size <= MOST_TABULATED_WHOLE) or not make_foldable(network, "embedded"):
-            return compute()[0]
+            found = embedded(padded, dict.fromkeys(band, padded))
+            return [op("Slice", found, graph.ints([0]), graph.ints([-1]))]
 
         def look_up() -> list[str]:
             # ONNX Runtime computes the table as it loads the graph, so the file need not hold it.
-            given = {"vectors": self._vectors()} if by_band else {"token": self._range(0, size)}
-            return [op("Gather", graph.include(network, given, "embedded")[0], token)]
+            edges = sorted({min(edge, MOST_TABULATED) for edge in self._edges})
+            bands = {band: self._range(*ends) for band, ends in enumerate(pairwise(edges))}
+            return [op("Gather", embedded(self._range(0, edges[-1]), bands), token)]
 
+        if not (by_band or size <= MOST_TABULATED_WHOLE) or not make_foldable(network, "embedded"):
+            return compute()[0]
         if size <= MOST_TABULATED:
             return look_up()[0]
-        return graph.choose(self._all_below(token, MOST_TABULATED), look_up, compute)[0]
-
-    def _vectors(self) -> str:
-        """Return the vectors of the commonest tokens, each from its own band alone."""
-        graph, pieces = self._graph, []
-        for band, (low, high) in enumerate(pairwise(self._edges)):
-            if low < MOST_TABULATED:
-                given = {"token": self._range(low, min(high, MOST_TABULATED))}
-                pieces += graph.include(self._network, given, f"vectors.{band}")
-        return self._op("Concat", *pieces, axis=0)
+        return self._route(token, MOST_TABULATED, size, look_up, compute, compute)
 
 
 def serialized(model: onnx.ModelProto, producer: str) -> bytes:

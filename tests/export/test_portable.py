@@ -130,7 +130,7 @@ def test_a_recognisers_token_list_is_not_replaced(workshop, tmp_path):
 
 
 def test_a_wrong_graph_is_not_written(workshop, tmp_path, monkeypatch):
-    monkeypatch.setattr(portable.FileStep, "_add_band", lambda self, band, scores, *_: [scores])
+    monkeypatch.setattr(portable.FileStep, "_add_band", lambda self, band, scores, *_: scores)
     with pytest.raises(LmtoolError, match="portable graph differs"):
         export(tmp_path / "lm.onnx", run=workshop.run(), target="portable")
     assert not list(tmp_path.iterdir())
