@@ -75,11 +75,6 @@ class Assets:
         write_atomically(self._folder / RECORD, "".join(lines).encode())
 
 
-def write_assets(path: Path, folder: Path) -> None:
-    """Write the `Assets` of the model at `path`."""
-    Assets(ModelFile.open(path), folder).write()
-
-
 def _files(lm: LanguageModel) -> dict[str, bytes]:
     header = asdict(lm.file.header)
     sections = {name: lm.file.section(name) for name in header.pop("sections")}

@@ -42,7 +42,7 @@ def verify(
     network: Network,
     start: Tensor,
     ids: Stream,
-    remake: Callable[[Precision], bytes] | None = None,
+    remake: Callable[[Precision], bytes],
 ) -> Comparison:
     """Check the file's plain graph and its parts against `network` on held-out `ids`.
 
@@ -54,9 +54,7 @@ def verify(
         return found
 
     def passes(other: Precision) -> bool:
-        return not (
-            remake and _compare(ModelFile(remake(other), file.name), network, start, ids)[1]
-        )
+        return not _compare(ModelFile(remake(other), file.name), network, start, ids)[1]
 
     better = next(filter(passes, PRECISIONS[PRECISIONS.index(precision) + 1 :]), None)
     advice = f"Use --precision {better}." if better else "Please report this."

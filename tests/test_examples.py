@@ -91,6 +91,7 @@ console.log(JSON.stringify(texts.map((text) => Model.prototype.tokenize.call({ s
 def test_the_page_cuts_text_as_lmtool_does(workshop, kind):
     lm = workshop.model(kind)
     texts = ["", "It’s O'Neil's -- isn't it...?", "“ＡＢＣ” ﬁne+Café", "打开WiFi，好吗？……"]
+    texts.append("the \u200bva\xadlue")
     if kind != "asr":  # which spells numbers out
         texts.append("1,250.50 or 1,25. a1")
     given = json.dumps([lm.file.json("text"), texts])

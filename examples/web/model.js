@@ -8,6 +8,7 @@ const FIRST_WORD = 4;
 const HAN = "\\u3005\\u3007\\u3400-\\u4dbf\\u4e00-\\u9fff\\uf900-\\ufaff\\u{20000}-\\u{3ffff}";
 const LETTER = `(?:(?![${HAN}])[\\p{L}\\p{N}\\p{M}])`;
 const CLITIC = `(?:s|t|d|m|re|ve|ll)(?!${LETTER})`;
+const INVISIBLE = /(?!\s)\p{Cc}|[\xad\u061c\u180e\u200b\u200e\u200f\u202a-\u202e\u2060-\u206f\ufeff]/gu;
 const IN_NUMBER = "(?<=\\d)(?:\\.(?=\\d)|,(?=\\d{3}(?!\\d)))";
 
 export class Model {
@@ -48,6 +49,7 @@ export class Model {
   tokenize(text) {
     const { settings } = this;
     if (settings.pretokenized) return text.match(/\S+/gu) ?? [];
+    if (settings.control_characters === "drop") text = text.replace(INVISIBLE, "");
     if (settings.case === "fold") text = text.toLowerCase();
     if (settings.width === "fold") {
       const wide = /[\u3000\ufb00-\ufb06\uff01-\uffee]+/gu;

@@ -4,8 +4,7 @@ They compute what `runtime/counts/table.py` does. A graph stores a table's two a
 runtime reads them, and ONNX Runtime folds the nodes that index them once, as it loads the graph.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import onnx
@@ -46,12 +45,13 @@ class Counts:
 
     def mix_whole(self, contexts: str) -> tuple[str, str]:
         """Return the network's share [B, 1], and the tables' own probabilities [B, V]."""
-        return self._mix(contexts, _TableNodes.own_whole)
-
-    def mix_candidates(self, contexts: str, candidates: str) -> tuple[str, str]:
-        """Return the network's share [B, 1], and the own probabilities of int64 ids [B, K]."""
-        candidates = self._graph.cast(candidates, np.int32)
-        return self._mix(contexts, partial(_TableNodes.own_candidates, candidates=candidates))
+        op, share, own = self._graph.op, "", ""
+        for table, part in self._each(contexts):
+            left, factors, unigram_factor = table.factors(part)
+            found = table.own_whole(part, factors, unigram_factor)
+            own = op("Add", op("Mul", own, left), found) if own else found
+            share = op("Mul", share, left) if share else left
+        return share, own
 
     def blend(self, log_probs: str, share: str, own: str) -> str:
         """Return the mix's log-probabilities, given the network's."""
@@ -62,15 +62,6 @@ class Counts:
     def _each(self, contexts: str) -> Iterator[tuple["_TableNodes", str]]:
         parts = self._graph.split(self._graph.cast(contexts, np.int32), self._depths)
         return zip(self._tables, parts, strict=True)
-
-    def _mix(self, contexts: str, entries: Callable[..., str]) -> tuple[str, str]:
-        op, share, own = self._graph.op, "", ""
-        for table, part in self._each(contexts):
-            left, factors, unigram_factor = table.factors(part)
-            found = entries(table, part, factors, unigram_factor)
-            own = op("Add", op("Mul", own, left), found) if own else found
-            share = op("Mul", share, left) if share else left
-        return share, own
 
 
 class _TableNodes:
@@ -136,18 +127,6 @@ class _TableNodes:
             unigram = op("Mul", weight, op("Gather", left, graph.ints([0]), axis=1))
             share = op("Sub", share, unigram)
         return share, factors, unigram
-
-    def own_candidates(self, contexts: str, factors: str, unigram: str, candidates: str) -> str:
-        """Return `own` [B, K]."""
-        op, ints = self._graph.op, self._graph.ints
-        entries = self._find(
-            op("Unsqueeze", contexts, ints([2])), op("Unsqueeze", candidates, ints([1]))
-        )
-        parts = op("Mul", op("Gather", self._ratios, entries), op("Unsqueeze", factors, ints([2])))
-        own = op("ReduceSum", parts, ints([1]), keepdims=0)
-        if unigram:
-            own = op("Add", own, op("Mul", op("Gather", self._unigrams, candidates), unigram))
-        return own
 
     def own_whole(self, contexts: str, factors: str, unigram: str) -> str:
         """Return `own` [B, V]. The entries of all the contexts are laid end to end."""

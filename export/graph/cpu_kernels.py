@@ -16,41 +16,43 @@ def for_cpu(source: Graph) -> Graph:
     return _Rewriter(source).graph
 
 
-def embed_later(graph: Graph, tokens: int, hidden: int) -> bool:
-    """Give the name `embedded` to the last value that depends on the token alone, if one does.
+def last_by_token(graph: Graph) -> str:
+    """Return the one value by which the token reaches the state, or "" if there are several.
 
-    A host that keeps it for each token then skips the first layer's product with its input.
+    A host that keeps it for each token skips the first layer's product with its input.
     """
-    if tokens * hidden > MOST_FOLDED:
-        return False
     needed, by_state = graph.needed(["next_state"]), graph.downstream(["state"])
     by_token = graph.downstream(["token"]) - by_state
     readers = (
         node for node in graph.nodes if node.output[0] in by_state and node.output[0] in needed
     )
     last, *others = {name for node in readers for name in node.input} & by_token
-    if others:
+    return "" if others else last
+
+
+def embed_later(graph: Graph, tokens: int, hidden: int) -> bool:
+    """Give the name `embedded` to `last_by_token`, if a host can afford that for all tokens."""
+    if tokens * hidden > MOST_FOLDED or not (last := last_by_token(graph)):
         return False
     names = {"embedded": "embedded.narrow", last: "embedded"}
     graph.nodes = [renamed(node, lambda name: names.get(name, name)) for node in graph.nodes]
     return True
 
 
-def make_foldable(graph: Graph, output: str) -> bool:
-    """Put standard nodes on the way to `output`, as ONNX Runtime folds no others into constants.
-
-    Returns whether every node there now is one.
-    """
-    needed, nodes, graph.nodes = graph.needed([output]), graph.nodes, []
-    for node in nodes:
-        if node.op_type == INTEGER_PRODUCT and (name := node.output[0]) in needed:
+def foldable(source: Graph) -> Graph:
+    """Return `source` with standard integer products, as ONNX Runtime folds no others."""
+    graph = Graph()
+    graph.constants |= source.constants
+    for node in source.nodes:
+        if node.op_type == INTEGER_PRODUCT:
             operand, weights, _, _, zero, *bias = filter(None, node.input)
+            name = node.output[0]
             total = graph.op("MatMulInteger", operand, weights, zero, name=f"{name}.integers")
             total = graph.op("Cast", total, name=f"{name}.floats", to=onnx.TensorProto.FLOAT)
-            graph.op("Sum", total, *bias, name=name)
+            graph.op("Add" if bias else "Identity", total, *bias, name=name)
         else:
             graph.nodes.append(node)
-    return not any(node.domain for node in graph.nodes if node.output[0] in needed)
+    return graph
 
 
 def for_one_row(nodes: list[onnx.NodeProto], given: Collection[str]) -> list[onnx.NodeProto]:

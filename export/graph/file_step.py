@@ -1,33 +1,23 @@
 """A model file's step as nodes of another graph, which runs only the bands that an answer needs.
 
-The portable graph and sherpa-onnx's are made of this. Its nodes are those of the file's parts, so
-it rounds as `LanguageModel` does.
+The portable graph and sherpa-onnx's are made of this.
 """
 
-from bisect import bisect_right
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
-from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from lmtool.runtime.counts.table import SMALLEST, read_tables
 from lmtool.runtime.files.model_file import ModelFile
 from lmtool.runtime.graph.builder import Branch, Graph, nest_constants
 from lmtool.runtime.vocabulary.ids import END, UNKNOWN
 
-from .cpu_kernels import make_foldable
 from .hashed_counts import HashedCounts
+from .joined import JoinedNetwork
 
-# The vectors of the commonest tokens are computed as a graph loads. More would take much memory.
-MOST_TABULATED = 4096
-# The same, for a network that cannot compute the vectors of one band without the others'.
-MOST_TABULATED_WHOLE = 1024
-NEVER = np.log(SMALLEST)
 # How far such a graph may be from `LanguageModel`, in nats a token on average. A float product
 # can differ in its last bit with its size, and that may change how a value is quantised.
 TOLERANCES = {"fp32": 1e-3, "fp16": 1e-3, "int8": 0.02, "int4": 0.02}
@@ -54,7 +44,7 @@ class FileStep:
 
     def __init__(self, graph: Graph, file: ModelFile) -> None:
         self._graph, self._op = graph, graph.op
-        self._network = _network_of(file)
+        self._network = JoinedNetwork(graph, file)
         self._start = file.start_state()
         self._edges = file.header.bands
         self._first = self._edges[1]
@@ -100,14 +90,14 @@ class FileStep:
 
         def in_band(band: int) -> list[str]:
             if band not in self._later:  # the added words
-                return [op("Expand", graph.floats(NEVER), op("Shape", candidates))]
+                return [op("Expand", graph.floats(-np.inf), op("Shape", candidates))]
             columns = op("Sub", candidates, graph.ints(self._edges[band]))
             within = op("GatherElements", self._band(band, place.features), columns, axis=1)
             mass = op("Gather", place.head, graph.ints([self._first + band - 1]), axis=1)
             return [op("Add", within, mass)]
 
         def anywhere() -> list[str]:
-            columns = op("Gather", self._head_columns(), candidates)
+            columns = op("Gather", self._network.head_columns(self._size), candidates)
             head = self._padded(place.head, min(self._added, 1))
             scores = op("GatherElements", head, columns, axis=1)
             for band in self._later:
@@ -115,7 +105,8 @@ class FileStep:
                 scores = self._add_band(band, scores, place.features, candidates, asked)
             return [scores]
 
-        found = self._route(candidates, self._first, self._size, in_head, in_band, anywhere)
+        ways = in_head, in_band, anywhere
+        found = self._network.route(candidates, self._first, self._size, *ways)
         return counts.of_candidates(place.contexts, candidates, found) if counts else found
 
     def top(self, place: Place, k: str) -> Sequence[str]:
@@ -123,6 +114,9 @@ class FileStep:
 
         `k` is [1] and at least 1. A band is skipped if no token of it can beat the k-th best.
         """
+        return self._network.apart(partial(self._top, place, k))
+
+    def _top(self, place: Place, k: str) -> Sequence[str]:
         graph, op, first = self._graph, self._op, self._first
         k = op("Min", k, graph.ints([self._size - END]))
         # A mix is ranked by its probabilities, which spares the logarithms of whole bands.
@@ -149,18 +143,18 @@ class FileStep:
             is_new = op("Equal", op("ReduceL1", state, axes=[1]), graph.floats(0))
             start = op("Mul", graph.cast(is_new, np.float32), graph.floats(self._start))
             state = op("Add", state, start)
-        given = {"token": token, "embedded": self._embed(token), "state": state}
-        return Place(*graph.include(self._network, given, "next_state", "features", "band.0"))
+        given = {"token": token, "state": state, **self._network.read(token)}
+        return Place(*self._network.include(given, "next_state", "features", "band.0"))
 
     def _padded(self, log_probs: str, count: int) -> str:
         """Append `count` columns for words to which the network gives nothing."""
         graph = self._graph
         if not count:
             return log_probs
-        return self._op("Pad", log_probs, graph.ints([0, 0, 0, count]), graph.floats(NEVER))
+        return self._op("Pad", log_probs, graph.ints([0, 0, 0, count]), graph.floats(-np.inf))
 
     def _band(self, band: int, features: str) -> str:
-        return self._graph.include(self._network, {"features": features}, f"band.{band}")[0]
+        return self._network.include({"features": features}, f"band.{band}")[0]
 
     def _add_band(self, band: int, scores: str, features: str, candidates: str, asked: str) -> str:
         """Complete the `scores` of the candidates `asked` of a band, on the rows that have any."""
@@ -218,94 +212,6 @@ class FileStep:
         scores, places = graph.ops(2, "TopK", op("Concat", best[0], found, axis=1), k)
         return [scores, op("GatherElements", ids, places, axis=1)]
 
-    def _route(
-        self,
-        ids: str,
-        bound: int,
-        size: int,
-        common: Branch,
-        in_band: Callable[[int], Sequence[str]],
-        anywhere: Branch,
-    ) -> str:
-        """Take the cheapest way to one result for `ids`, which are below `size`.
-
-        `common` is for ids that are all below `bound`, and `in_band` for ids of one band, as a
-        single stream's always are. Added words count as one more band.
-        """
-        graph, op = self._graph, self._op
-        highest = op("ReduceMax", ids, keepdims=0)
-        edges = sorted({*self._edges, size})
-
-        def is_below(edge: int) -> str:
-            return op("Less", highest, graph.ints(edge))
-
-        def from_band(band: int) -> Sequence[str]:
-            if edges[band + 1] == size:
-                return in_band(band)
-            branches = partial(in_band, band), partial(from_band, band + 1)
-            return graph.choose(is_below(edges[band + 1]), *branches)
-
-        def others() -> Sequence[str]:
-            if len(edges) == 2:
-                return anywhere()
-            columns, lowest = self._head_columns(), op("ReduceMin", ids, keepdims=0)
-            is_one = op("Equal", op("Gather", columns, lowest), op("Gather", columns, highest))
-            first = min(bisect_right(edges, bound), len(edges) - 1) - 1
-            return graph.choose(is_one, partial(from_band, first), anywhere)
-
-        return graph.choose(is_below(bound), common, others)[0]
-
-    def _head_columns(self) -> str:
-        """Return each id's column [V] of the first band, which ONNX Runtime folds at load."""
-        graph = self._graph
-        later = [
-            self._op("Expand", graph.ints(column), graph.ints([high - low]))
-            for column, (low, high) in enumerate(
-                pairwise([*self._edges[1:], self._size]), self._first
-            )
-        ]
-        return self._op("Concat", self._range(0, self._first), *later, axis=0)
-
-    def _range(self, first: int, end: int) -> str:
-        return self._op("Range", *map(self._graph.ints, (first, end, 1)))
-
-    def _embed(self, token: str) -> str:
-        """Return the network's input for ids [B], from a table if they are all common."""
-        graph, op, network, size = self._graph, self._op, self._network, self._edges[-1]
-        # Files of lmtool 0.1, and character-aware ones, cannot give one band's vectors alone.
-        by_band = "vectors" in network.needed(["embedded"])
-
-        def embedded(ids: str, bands: Mapping[int, str]) -> str:
-            """`bands` holds the part of `ids` in each band, in order, if that is known."""
-            given = {"token": ids}
-            if by_band and bands:
-                vectors = [
-                    graph.include(network, {"token": own}, f"vectors.{band}")[0]
-                    for band, own in bands.items()
-                ]
-                given["vectors"] = op("Concat", *vectors, axis=0) if vectors[1:] else vectors[0]
-            return graph.include(network, given, "embedded")[0]
-
-        def compute(*band: int) -> list[str]:
-            # A float product of one row has a kernel of its own, which rounds differently.
-            padded = op(
-                "Concat", op("Gather", self._range(0, size), token), graph.ints([0]), axis=0
-            )
-            found = embedded(padded, dict.fromkeys(band, padded))
-            return [op("Slice", found, graph.ints([0]), graph.ints([-1]))]
-
-        def look_up() -> list[str]:
-            # ONNX Runtime computes the table as it loads the graph, so the file need not hold it.
-            edges = sorted({min(edge, MOST_TABULATED) for edge in self._edges})
-            bands = {band: self._range(*ends) for band, ends in enumerate(pairwise(edges))}
-            return [op("Gather", embedded(self._range(0, edges[-1]), bands), token)]
-
-        if not (by_band or size <= MOST_TABULATED_WHOLE) or not make_foldable(network, "embedded"):
-            return compute()[0]
-        if size <= MOST_TABULATED:
-            return look_up()[0]
-        return self._route(token, MOST_TABULATED, size, look_up, compute, compute)
-
 
 def serialized(model: onnx.ModelProto, producer: str) -> bytes:
     """Return the bytes of a finished graph. Its `producer` tells it from a model file."""
@@ -313,27 +219,3 @@ def serialized(model: onnx.ModelProto, producer: str) -> bytes:
     model.producer_name = model.graph.name = producer
     data: bytes = model.SerializeToString()
     return data
-
-
-def _network_of(file: ModelFile) -> Graph:
-    """Join the file's parts, which share their names for values, into one graph."""
-    network, nodes = Graph("joined."), {}
-    for name in "embed", "step", *(f"band.{n}" for n in range(1, len(file.header.bands) - 1)):
-        part = onnx.load_from_string(file.binary(f"part.{name}")).graph
-        nodes |= {node.output[0]: node for node in part.node}
-        for tensor in part.initializer:
-            if uses_external_data(tensor):
-                dtype = helper.tensor_dtype_to_np_dtype(tensor.data_type)
-                offset = ExternalDataInfo(tensor).offset or 0
-                value = np.ndarray(tensor.dims, dtype, file.data, offset)
-            else:
-                value = numpy_helper.to_array(tensor)
-            network.constants[tensor.name] = value
-    for node in nodes.values():
-        if node.op_type == "MatMulNBits":
-            # This gives a branch its own copy as the graph loads. With weights from an outer graph,
-            # ONNX Runtime leaves the matrix unpacked and slow, or before 1.30 crashes on ARM64.
-            shape = network.ints(network.constants[node.input[1]].shape)
-            node.input[1] = network.op("Reshape", node.input[1], shape)
-        network.nodes.append(node)
-    return network

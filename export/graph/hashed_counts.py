@@ -39,7 +39,7 @@ class HashedCounts:
     def __init__(self, graph: Graph, tables: Sequence[Table]) -> None:
         self._graph, self.size = graph, tables[0].size
         op, ints = graph.op, graph.ints
-        ids = op("Unsqueeze", op("Range", ints(0), ints(self.size), ints(1)), ints([1]))
+        ids = op("Unsqueeze", graph.range(0, self.size), ints([1]))
         scrambled = op("Mod", op("Mul", op("Add", ids, ints(1)), ints(MULTIPLIER)), ints(PRIME))
         # [V, 1]. Gathering from these also checks the range of an id, and gives it a last axis.
         self._words = [
@@ -81,7 +81,10 @@ class HashedCounts:
         for table, found in zip(self._tables, contexts, strict=True):
             weights = table.weigh(found)
             added = own_of(table, weights)
-            own = op("Add", op("Mul", own, weights.share), added) if own else added
+            if own:  # This table is mixed into the earlier mix, which has its own floor.
+                floored = op("Add", own, self._graph.floats(SMALLEST))
+                added = op("Add", op("Mul", floored, weights.share), added)
+            own = added
             share = op("Mul", share, weights.share) if share else weights.share
         return share, own
 

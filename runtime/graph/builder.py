@@ -79,6 +79,10 @@ class Graph:
             return [value]
         return self.ops(len(sizes), "Split", value, self.ints(sizes), axis=1)
 
+    def range(self, first: int, end: int) -> str:
+        """Return the int64 numbers from `first` up to `end`, without storing them."""
+        return self.op("Range", self.ints(first), self.ints(end), self.ints(1))
+
     def columns(self, value: str, first: int, end: int) -> str:
         """Return value[:, first:end]."""
         return self.op("Slice", value, self.ints([first]), self.ints([end]), self.ints([1]))

@@ -1,13 +1,17 @@
-"""The portable graph in a bare session, against the model file that it was made from."""
+"""The portable graph in a bare session, against the model file that it was made from.
+
+PyTorch is imported late, so that tests/arm64.sh can rerun some of these without it.
+"""
 
 import numpy as np
 import onnx
 import pytest
 
+import lmtool.export
 from lmtool import LanguageModel, LmtoolError
-from lmtool.export import export, portable
+from lmtool.export import portable
 from lmtool.export.container import repack
-from lmtool.export.graph import file_step
+from lmtool.export.graph import cpu_kernels, hashed_counts, joined
 from lmtool.export.portable import portable_graph
 from lmtool.runtime.counts.table import read_tables
 from lmtool.runtime.engines.onnx_runtime import onnxruntime
@@ -55,10 +59,71 @@ def test_every_kind_of_model_scores_as_in_python(workshop, any_lm, rows):
     check_walk(any_lm, workshop, rows)
 
 
+@pytest.mark.parametrize("precision", ["int8", "int4", "fp32"])
+def test_every_precision_scores_as_in_python(workshop, few_tabulated, precision):
+    check_walk(workshop.model(precision=precision), workshop, 2)
+
+
+@pytest.fixture
+def few_tabulated(monkeypatch):
+    """Treat the tests' vocabularies as large ones."""
+    monkeypatch.setattr(cpu_kernels, "MOST_FOLDED", 0)
+    monkeypatch.setattr(joined, "MOST_TABULATED", 20)
+    monkeypatch.setattr(joined, "MOST_MULTIPLIED", 10 * 48)
+
+
 @pytest.mark.parametrize("precision", ["int8", "int4", "fp16", "fp32"])
-def test_rare_tokens_are_computed_as_they_come(workshop, monkeypatch, precision):
-    monkeypatch.setattr(file_step, "MOST_TABULATED", 20)
-    check_walk(workshop.model(precision=precision), workshop, 1)
+def test_a_network_of_many_words_scores_as_in_python(workshop, few_tabulated, precision):
+    from lmtool.export.assembly import assemble
+    from lmtool.train.run_folder import RunFolder
+
+    folder = RunFolder(workshop.run())
+    network = folder.best_network()
+    data = assemble(network, network.zero_state(1), folder.corpus, precision)
+    for rows in 1, 3:
+        check_walk(LanguageModel(ModelFile(data, "test"), "cpu"), workshop, rows)
+
+
+@pytest.mark.parametrize(("order", "room"), [(2, 1e9), (4, 0), (4, 300), (6, 1e9)])
+def test_tables_of_any_depth_and_size_score_as_in_python(workshop, lm, order, room):
+    from lmtool.train.counts.counting import count_ngrams
+    from lmtool.train.counts.estimation import Estimator
+    from lmtool.train.run_folder import RunFolder
+
+    counts = count_ngrams(RunFolder(workshop.run()).corpus.train, len(lm.vocabulary), order)
+    weights = np.random.default_rng(0).uniform(0.1, 0.9, (order, order)) * np.tri(order)
+    data = repack(lm.file, [Estimator(counts).table(room).weighted(weights)])
+    check_walk(LanguageModel(ModelFile(data, "test"), "cpu"), workshop, 3)
+
+
+def test_an_adapted_model_keeps_its_new_words(workshop, lm, tmp_path):
+    lines = [
+        f"The jury met zorblat {word}." for word in ["today", "quenfy", "at home", "yesterday"]
+    ]
+    (tmp_path / "domain.txt").write_text("\n".join(lines * 2))
+    lmtool.export.adapt(lm.path, tmp_path / "domain.txt", tmp_path / "adapted.onnx", weight=0.5)
+    adapted = LanguageModel(tmp_path / "adapted.onnx", "cpu")
+    new = adapted.vocabulary["zorblat"]
+    assert new >= len(lm.vocabulary)
+    for rows in 1, 5:
+        check_walk(adapted, workshop, rows)
+    ask, state = asker(portable_graph(adapted.file)), None
+    for token in [END, *adapted.vocabulary.encode(["the", "jury", "met"])]:
+        score, _, ids, state = ask([token], state, [[new]], k=1)
+    assert ids.item() == new
+    assert score.item() == pytest.approx(adapted.step(adapted.start("the jury met"), new)[0], 1e-4)
+
+
+@pytest.mark.parametrize("most_divisor", [hashed_counts.MOST_DIVISOR, 8])
+def test_every_entry_of_a_table_gets_a_slot_of_its_own(monkeypatch, most_divisor):
+    monkeypatch.setattr(hashed_counts, "MOST_DIVISOR", most_divisor)  # Few tries need more slots.
+    random, size = np.random.default_rng(0), 200_000
+    pairs = np.unique(np.minimum(random.zipf(1.3, (30_000, 2)), size - 1), axis=0)
+    owners, words = np.unique(pairs[:, 0], return_inverse=True)[1] + 1, pairs[:, 1]
+    lengths, slots, _ = hashed_counts._hash(owners, words, size)
+    assert len(set(slots.tolist())) == len(words)
+    assert (lengths.cumsum().searchsorted(slots, "right") == owners).all()
+    assert (lengths.sum() < 1.07 * len(words)) == (most_divisor > 8)
 
 
 def test_a_released_file_has_a_portable_graph_too(workshop, request):
@@ -78,7 +143,8 @@ def test_a_row_of_zeros_starts_a_sentence_beside_rows_that_go_on(lm):
     assert scores[:, 0] == pytest.approx(expected, abs=1e-4)
 
 
-def test_a_band_runs_only_when_it_is_needed(lm, tmp_path):
+def test_a_band_runs_only_when_it_is_needed(workshop, tmp_path):
+    lm = workshop.model(counts=False)
     graph, last = portable_graph(lm.file), len(lm.vocabulary) - 1
 
     def bands_run(**question):
@@ -93,8 +159,8 @@ def test_a_band_runs_only_when_it_is_needed(lm, tmp_path):
     assert bands_run(k=last) == len(lm.file.header.bands) - 1
 
 
-def test_an_id_past_the_vocabulary_is_an_error(lm, monkeypatch):
-    monkeypatch.setattr(file_step, "MOST_TABULATED", 20)
+def test_an_id_past_the_vocabulary_is_an_error(workshop, few_tabulated):
+    lm = workshop.model(counts=False)
     ask, size = asker(portable_graph(lm.file)), len(lm.vocabulary)
     for token, candidate in (size, END), (END, size):
         with pytest.raises(Exception, match="out of"):
@@ -115,7 +181,7 @@ def test_graphs_use_only_the_types_that_the_webgpu_bundle_has(workshop, kind):
 
 def test_export_writes_the_tokens_beside_the_graph(workshop, lm, tmp_path):
     for _ in range(2):  # Its own files are replaced.
-        done = export(tmp_path / "lm.v2.onnx", run=workshop.run(), target="portable")
+        done = lmtool.export.export(tmp_path / "lm.v2.onnx", run=workshop.run(), target="portable")
     lines = (tmp_path / "lm.v2.tokens.txt").read_text("utf-8").splitlines()
     assert lines == [f"{token} {id_}" for id_, token in enumerate(lm.vocabulary)]
     scores = asker(done.path)([END], candidates=[[lm.vocabulary["the"]]])[0]
@@ -125,12 +191,12 @@ def test_export_writes_the_tokens_beside_the_graph(workshop, lm, tmp_path):
 def test_a_recognisers_token_list_is_not_replaced(workshop, tmp_path):
     (tmp_path / "lm.tokens.txt").write_text("<blk> 0\n")
     with pytest.raises(LmtoolError, match=r"lm\.tokens\.txt"):
-        export(tmp_path / "lm.onnx", run=workshop.run(), target="portable")
+        lmtool.export.export(tmp_path / "lm.onnx", run=workshop.run(), target="portable")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["<blk> 0\n"]
 
 
 def test_a_wrong_graph_is_not_written(workshop, tmp_path, monkeypatch):
     monkeypatch.setattr(portable.FileStep, "_add_band", lambda self, band, scores, *_: scores)
     with pytest.raises(LmtoolError, match="portable graph differs"):
-        export(tmp_path / "lm.onnx", run=workshop.run(), target="portable")
+        lmtool.export.export(tmp_path / "lm.onnx", run=workshop.run(), target="portable")
     assert not list(tmp_path.iterdir())

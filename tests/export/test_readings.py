@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from lmtool import LanguageModel
-from lmtool.export.assets import write_assets
+from lmtool.export.assets import Assets
 from lmtool.export.chinese.readings import LEAST_BYTES, pinyin_sections
 from lmtool.runtime.errors import ModelError
 from lmtool.runtime.ime import PinyinInput
@@ -61,7 +61,7 @@ def test_a_budget_drops_the_rarest_words(workshop, monkeypatch, file):
 
 
 def test_assets_hold_the_sections(workshop, file, tmp_path):
-    write_assets(workshop.file("chinese"), tmp_path)
+    Assets(workshop.model("chinese").file, tmp_path).write()
     for name in "readings", "lexicon":
         assert json.loads((tmp_path / f"{name}.json").read_bytes()) == file.json(name)
 

@@ -51,8 +51,7 @@ def test_bench_fails_on_a_machine_whose_calls_agree_only_with_each_other(lm, lmt
     from lmtool.export.container import repack
 
     # Without its table the file is consistent, but is not the model that the scores are of.
-    start = np.add(lm.file.json("start_state"), 3).tolist()
-    (tmp_path / "model.onnx").write_bytes(repack(lm.file, [], start_state=start))
+    (tmp_path / "model.onnx").write_bytes(repack(lm.file, []))
     done = lmtool("bench", "model.onnx", "--device", "cpu", ok=False)
     assert "WRONG SCORES" in done.stderr
     assert not done.stdout
