@@ -35,9 +35,9 @@ class JoinedNetwork:
     def __init__(self, graph: Graph, file: ModelFile) -> None:
         self._graph, self._network = graph, _join(file)
         self._edges, self._hidden = file.header.bands, file.header.hidden
-        graph.constants |= self._network.constants
         # The names by which the branch that is being built knows the network's constants.
-        self._weights = {name: name for name in self._network.constants}
+        self._weights = {name: f"network/{name}" for name in self._network.constants}
+        graph.constants |= {own: self._network.constants[n] for n, own in self._weights.items()}
 
     def include(self, given: Mapping[str, str], *outputs: str, fold: bool = False) -> list[str]:
         """See `Graph.include`. With `fold`, ONNX Runtime can compute the nodes as it loads."""
@@ -124,9 +124,7 @@ class JoinedNetwork:
             return {last: look_up()[0]}
 
         def multiply() -> list[str]:
-            (product,) = self.include({"embedded": self._embed(token)}, last)
-            # ONNX's checker cannot infer the type of a product that is not standard.
-            return [graph.cast(product, np.float32)]
+            return self.include({"embedded": self._embed(token)}, last)
 
         is_common = op("Less", op("ReduceMax", token, keepdims=0), graph.ints(count))
         return {last: graph.choose(is_common, look_up, partial(self.apart, multiply))[0]}
@@ -186,4 +184,8 @@ def _join(file: ModelFile) -> Graph:
             shape = network.ints(network.constants[node.input[1]].shape)
             node.input[1] = network.op("Reshape", node.input[1], shape)
         network.nodes.append(node)
+        if node.domain:
+            # ONNX's checker needs to be told the type of such a product. ONNX Runtime drops this.
+            name, node.output[0] = node.output[0], f"{node.output[0]}.untyped"
+            network.op("Cast", node.output[0], name=name, to=onnx.TensorProto.FLOAT)
     return network
