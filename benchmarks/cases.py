@@ -44,6 +44,7 @@ CASES = {
         10_000, settings={"cell": "lstm", "softmax": "full", "tied": False, "counts": False}
     ),
     "500-subwords": Case(500, "subword"),
+    "500-subwords-network": Case(500, "subword", settings={"counts": False}),
     "characters": Case(500, "char"),
     "200k-made-up": Case(200_000),
 }

@@ -105,7 +105,7 @@ def _sample_features(network: Network, ids: Stream) -> torch.Tensor:
 
 def _mean_log_probs(softmax: Softmax, features: torch.Tensor) -> torch.Tensor:
     """Return the logarithm [V] of each token's mean probability."""
-    sums = [softmax.log_probs(rows).logsumexp(0) for rows in features.split(64)]
+    sums = [softmax.log_probs(rows).logsumexp(0) for rows in torch.split(features, 64)]
     return torch.stack(sums).logsumexp(0) - float(np.log(len(features)))
 
 

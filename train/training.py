@@ -162,8 +162,8 @@ def _fill(
     progress("reading the text", 0)
     reading = parent.corpus.reading.for_new_text().to_json() if parent else None
     options = choices.settings(CorpusSettings)
-    is_fixed = options.token_list is not None
-    if parent and not options.vocabulary_size and (is_fixed := has_fixed_vocabulary(parent)):
+    is_fixed = has_fixed_vocabulary(parent) if parent else options.token_list is not None
+    if parent and is_fixed and not options.vocabulary_size:
         options = replace(options, vocabulary_size=len(parent.corpus.vocabulary))
         note(f"The vocabulary of {parent.path} is a fixed list. --vocabulary-size lets it grow.")
     corpus = build_corpus(
@@ -183,6 +183,7 @@ def _fill(
     plan = make_plan(choices, corpus, hardware, inherited)
     if parent and inherited:
         if added := len(corpus.vocabulary) - len(parent.corpus.vocabulary):
+            is_fixed = False
             note(f"{added:,} tokens of this text join the vocabulary of {parent.path}.")
         # The parent's own `bands` may have been given, and must not undo `grown_settings`.
         plan = replace(plan, network=plan.network.model_copy(update={"bands": inherited.bands}))
