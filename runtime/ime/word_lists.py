@@ -71,8 +71,12 @@ def _rows(path: Path, encoding: str) -> Iterator[tuple[int, str, str, float]]:
             continue
         if not begun and re.match(r"---\s*$|name:\s", line):
             columns = _rime_columns(path, lines)
+        elif "\t" in line.strip():
+            yield number, *_in_columns(line.split("\t"), columns)
+        elif comma := re.match(r"""[^\0-\x7f]+([,;])[\0-\x7fü]*$""", line.replace('"', "")):
+            yield number, *_in_columns(line.replace('"', "").split(comma[1]), columns)
         else:
-            yield number, *(_tabbed(line, columns) if "\t" in line.strip() else _spaced(line))
+            yield number, *_spaced(line)
         begun = True
 
 
@@ -87,8 +91,8 @@ def _rime_columns(path: Path, lines: Iterator[tuple[int, str]]) -> list[str]:
     raise InputError(f'{path} begins as a Rime dictionary, but no line "..." ends its header.')
 
 
-def _tabbed(line: str, columns: list[str]) -> tuple[str, str, float]:
-    fields = [field.strip() for field in line.split("\t")]
+def _in_columns(fields: list[str], columns: list[str]) -> tuple[str, str, float]:
+    fields = [field.strip() for field in fields]
     if len(fields) == 3 and fields[2].startswith("c="):  # a snapshot of Rime's user dictionary
         columns = ["code", "text"]
     elif columns is RIME_COLUMNS and _NUMBER.fullmatch(fields[1]):

@@ -171,6 +171,8 @@ class Lattice:
             for spelling in spellings(keys[start:]):
                 kind = spelling.kind
                 cost = 0.0 if is_lower else self._capitals_cost(start, kind)
+                if kind is Kind.INITIAL and start and source.is_exact:
+                    cost += self._weights.late_initial
                 estimate = source.estimate + spelling.estimate - cost
                 node.readings.append(Edge(source, kind, spelling, cost, estimate))
                 if kind is Kind.WHOLE and source.is_exact:

@@ -114,14 +114,14 @@ class Lexicon:
         self.goes_on = (children > 0).tobytes()  # whether a longer word begins with each node
         self._edges = np.cumsum([len(level) for level in levels]).tolist()
 
-    def scores(self, word: float, character: float) -> NDArray[np.float32]:
-        """Return `word` × ln P(word) − `character` × Σ ln P(its characters), for each node."""
-        apart = np.zeros(len(self._keys), np.float32)
-        for low, high in pairwise(self._edges):
-            parents = self._keys[low:high] // self._width
-            apart[low:high] = apart[parents] + self.unit_log_probs[self.units[low:high]]
-        scores: NDArray[np.float32] = word * self.log_probs - character * apart
-        return scores
+    def sums(self, values: NDArray[np.float32], first: int = 0) -> NDArray[np.float32]:
+        """Return for each node the sum of the `values` of its units, from the `first` on."""
+        sums = np.zeros(len(self._keys), np.float32)
+        for low, high in pairwise(self._edges[first:]):
+            sums[low:high] = (
+                sums[self._keys[low:high] // self._width] + values[self.units[low:high]]
+            )
+        return sums
 
     def prospects(self, scores: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
         """Return, for each letter, the most that each unit can gain by beginning a word whose

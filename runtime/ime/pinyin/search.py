@@ -129,8 +129,9 @@ class Search:
         found = [self._build(option, node.end) for option in options]
         least = found[0].score - weights.ending_margin
         close = [conversion for conversion in found[:FINALISTS] if conversion.score > least]
-        if len(close) > 1 and any(edge.kind is Kind.WHOLE for edge in node.edges):
-            gains = self._ending(close)
+        floor = max(weights.ending_floor, weights.ending_decay ** (len(found[0].tail) - 1))
+        if len(close) > 1 and floor < 1 and any(edge.kind is Kind.WHOLE for edge in node.edges):
+            gains = self._ending(close, floor)
             ended = [c._replace(score=c.score + gain) for c, gain in zip(close, gains, strict=True)]
             others = [c._replace(score=c.score + min(gains)) for c in found[len(close) :]]
             found = sorted(ended, key=itemgetter(0), reverse=True) + others
@@ -210,10 +211,7 @@ class Search:
         weights, letter = self.tables.weights, spelling.letter
         hope = spelling.estimate + (weights.optimism if letter else weights.slip_optimism)
         bar = least + edge.cost - min(hope, -spelling.cost)  # for a conversion before it
-        if spelling.kind is Kind.SLIP:
-            parents = beam.above(max(bar, beam.best - weights.slip_margin), weights.slip_rows)
-        else:
-            parents = beam.above(bar)
+        parents = beam.above(bar, None if letter else weights.slip_rows)
         if not parents:
             return -math.inf
         scores = beam.scores(len(parents), letter)
@@ -254,7 +252,7 @@ class Search:
             cursors = [parent.cursor for parent in parents]
             gains = self.tables.model.token_log_probs(cursors, [token])[:, 0].tolist()
         elif key in CLAUSE_ENDS and weights.ending and len(parents) > 1:
-            gains = self._ending(parents)
+            gains = self._ending(parents, weights.ending_floor)
         best = -math.inf
         for parent, gain in zip(parents, gains, strict=True):
             score = parent.score + gain - edge.cost
@@ -279,8 +277,9 @@ class Search:
         """A lone digit is more likely a number, as in `di3ge`. A second tone confirms the first."""
         before, cost = parent.parent, node.separator or 0.0
         if before and before.syllable and self.lattice.keys[: before.end].rstrip()[-1].isdigit():
-            return -cost / 3
-        return cost if node.following else cost / 3
+            return -cost / 8
+        is_all = not node.following and before is not None and not before.end  # as in `ni3`
+        return cost / 3 if is_all else cost
 
     def _as_word(self, word: tuple[Entry, Match]) -> Option:
         """A word of the user's has a least score, however unlikely the model finds it."""
@@ -294,7 +293,7 @@ class Search:
         score = parent.score + least - match.cost
         return score, score, parent, (parent.tail + entry.text)[-TAIL:], None, word
 
-    def _ending(self, conversions: list[Conversion]) -> list[float]:
+    def _ending(self, conversions: list[Conversion], floor: float) -> list[float]:
         """People mostly stop at the end of a clause, which tells 吧 from 把."""
         tables = self.tables
         # Conversions that end alike share one answer, and often there is nothing to ask.
@@ -302,7 +301,7 @@ class Search:
         if len(cursors) == 1:
             return [0.0] * len(conversions)
         log_probs = tables.model.token_log_probs(list(cursors.values()), tables.endings)
-        gains = np.log(np.exp(log_probs).sum(1) + tables.weights.ending_floor)
+        gains = np.log(np.exp(log_probs).sum(1) + floor)
         found = dict(
             zip(cursors, ((gains - gains.max()) * tables.weights.ending).tolist(), strict=True)
         )

@@ -34,13 +34,16 @@ class Weights:
     split: float = 0.55
     reading: float = 1.8  # × ln P(syllable | character), for a character that stands alone
     unseen_pair: float = 1.2  # the cost of two characters that the training text never joined
-    # A conversion of all the keys gains ending × ln(P(the clause ends) + ending_floor).
+    # A conversion of all the keys gains ending × ln(P(the clause ends) + floor). Many people type
+    # a word at a time, so the floor is 1 for one character, and falls with each to ending_floor.
     ending: float = 1.0
-    ending_floor: float = 0.001
+    ending_floor: float = 0.002
+    ending_decay: float = 0.17
 
     # The costs of reading keys otherwise than as whole syllables.
     fuzzy: float = 2.0
     initial: float = 5.0
+    late_initial: float = 3.0  # more after whole syllables, since few people change their habit
     unfinished: float = 3.0
     abandoned: float = 9.0
     slip: float = 7.5
@@ -48,7 +51,7 @@ class Weights:
     capital: float = 3.0
     tone: float = 11.0
     number: float = 1.0
-    english: float = 4.0  # for a word with no capital
+    english: float = 3.0  # for a word with no capital
     abbreviation: float = 3.0  # more for each letter of such a word, if it has no vowel
     unknown_word: float = 9.0
     letter: float = 3.6  # of an unknown word
@@ -81,10 +84,9 @@ class Weights:
     # The model is asked only about so many of its commonest tokens, which are 99.9% of a text and
     # a quarter of its work. A rarer character gains `rare_in_word` when it continues a word.
     common: int = 5000
-    rare_in_word: float = 7.0
+    rare_in_word: float = 8.5
     slip_common: int = 2500
-    slip_rows: int = 3  # A slip follows only so many conversions, so near the best.
-    slip_margin: float = 4.0
+    slip_rows: int = 12  # conversions that a syllable whose first key slipped may follow
 
 
 # For the files that have a table of pairs in place of a table of counts.
@@ -103,6 +105,7 @@ PAIRS_WEIGHTS = Weights(
     second_guess=16.0,
     guess_margin=math.inf,
     trusts_exact=True,
+    late_initial=0.0,
     optimism=math.inf,
     common=sys.maxsize,
 )
@@ -130,13 +133,13 @@ class Tables:
         self.is_traditional = "們" in self.known and "们" not in self.known
 
         self.weights = weights
-        self.word_scores = self.lexicon.scores(weights.word, weights.character) - weights.split
+        self.word_scores = weights.word * self.lexicon.log_probs - weights.split
+        self.word_scores -= weights.character * self.lexicon.sums(self.lexicon.unit_log_probs)
         self.word_scores[1 : len(readings.characters) + 1] += weights.reading * readings.log_shares
         prospects = self.lexicon.prospects(self.word_scores)
         self.prospects = {letter: weights.prospect * gains for letter, gains in prospects.items()}
-        later = slice(len(readings.characters) + 1, None)
-        is_rare = self.model.ids[self.lexicon.units[later]] >= weights.common
-        self.word_scores[later] += weights.rare_in_word * is_rare
+        refunds = np.float32(weights.rare_in_word) * (self.model.ids >= weights.common)
+        self.word_scores += self.lexicon.sums(refunds, first=1)
         shares = np.exp(self.lexicon.unit_log_probs)
         # The floor is for a small model, which has few words and so knows little of any syllable.
         self.syllable_shares = {

@@ -12,6 +12,7 @@ FORMS = {
     "jieba": "绿堃 3 nr\n略琨 5\n",
     "tones": "绿堃 lǜ kūn\n略琨 Lue4 kun1\n",
     "libime": "绿堃 lv'kun -0.5\n略琨 lve'kun 0\n",
+    "spreadsheet": '绿堃,"lv kun",3\n略琨;lüe kun\n',
     "sogou": "'lv'kun 绿堃\n'lue'kun 略琨\n",
     "rime export": "# Rime export\n#@/db_name\tluna\n绿堃\tlv kun\t2\n略琨\tlue kun\n",
     "rime snapshot": "lv kun \t绿堃\tc=1 d=0.9 t=4\nlve kun \t略琨\tc=2 d=1 t=5\n",
