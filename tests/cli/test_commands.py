@@ -70,7 +70,8 @@ def test_each_line_is_answered_as_it_arrives_and_a_closed_pipe_is_quiet(lm, name
 
 def test_bench_reports_each_figure(lm, lmtool):
     found = json.loads(lmtool("bench", lm.path, "--device", "cpu", "--json").stdout)
-    assert found.pop("device") == "cpu"
+    assert (found.pop("device"), found.pop("expected_from")) == ("cpu", "export")
+    assert max(found.pop("errors").values()) < 1e-3
     assert all(figure > 0 for figure in found.values())
     assert found["step_p99_us"] >= found["step_median_us"]
 

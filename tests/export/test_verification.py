@@ -1,4 +1,5 @@
 import pytest
+from onnx import helper
 
 from lmtool import LmtoolError
 from lmtool.export import export
@@ -23,3 +24,16 @@ def test_a_precision_that_would_fail_too_is_not_advised(workshop, tmp_path, monk
     monkeypatch.setattr(step_graph, "Arithmetic", Clipping)
     with pytest.raises(LmtoolError, match=r"int4 file.*Use --precision fp16"):
         export(tmp_path / "model.onnx", run=workshop.run(), precision="int4")
+
+
+def test_a_wrong_plain_graph_is_refused_though_the_parts_are_right(workshop, tmp_path, monkeypatch):
+    def doubled(step, build=step_graph.StepGraph.model):
+        model = build(step)
+        (last,) = (node for node in model.graph.node if "log_probs" in node.output)
+        last.output[0] = "right"
+        model.graph.node.append(helper.make_node("Add", ["right", "right"], ["log_probs"]))
+        return model
+
+    monkeypatch.setattr(step_graph.StepGraph, "model", doubled)
+    with pytest.raises(LmtoolError, match="differs from PyTorch"):
+        export(tmp_path / "model.onnx", run=workshop.run(), precision="fp32")
