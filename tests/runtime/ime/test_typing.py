@@ -8,7 +8,8 @@ from lmtool import LanguageModel
 from lmtool.runtime.ime import PinyinInput
 
 SENTENCES = """下午三点开会 二零二七年一月二日 你好 我们 广州 分析结果 中国 明天去KTV吧 嗯 第三个
-这个bug已经修复了 我们已经到了 因为下雨 我得走了 好的 微笑 我们去银行 头发 这个不过分"""
+这个bug已经修复了 我们已经到了 因为下雨 我得走了 好的 微笑 我们去银行 头发 这个不过分
+你先走吧 你先走把门关上 你先走把门关上 你先走把门关上"""
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +52,7 @@ def everyday(workshop):
         ("zhegebugyijingxiufule", "这个bug已经修复了"),
         ("zhe ge bug yi jing xiu fu le", "这个bug已经修复了"),
         ("ng", "嗯"),
+        ("nixianzouba", "你先走吧"),  # 把 is likelier there, but never ends a sentence.
     ],
 )
 def test_everyday_keys_convert(everyday, keys, wanted):
