@@ -97,20 +97,26 @@ SHERPA = {
 }
 ALL_WORK = WORK | BATCHES | ADAPTERS | SHERPA
 BASICS = ["step", "score", "score_batch"]
+OF_SUBWORDS = [*BASICS, "streams of 16", "step_batch of 16", "predict", "generate"]
 # Each table's title, and the work that it times on each case.
 TABLES: dict[str, Mapping[str, Sequence[str]]] = {
     "Models": {
         "33k": list(WORK),
+        "33k-network": list(WORK),
         "33k-trained": ["predict", "generate"],
         "33k-int4": BASICS,
         "33k-char-aware": BASICS,
         "10k": BASICS,
         "10k-same-weights": BASICS,
-        "500-subwords": [*BASICS, "streams of 16", "step_batch of 16", "predict", "generate"],
+        "500-subwords": OF_SUBWORDS,
+        "500-subwords-network": OF_SUBWORDS,
         "characters": BASICS,
         "200k-made-up": ["step", "score", "predict"],
     },
-    "Batch sizes": {"33k": list(BATCHES)},
+    "Batch sizes": {
+        "33k": list(BATCHES),
+        "33k-network": ["streams of 16", "streams of 256", "200 sessions"],
+    },
     "Adapters": {"33k": list(ADAPTERS), "500-subwords": list(SHERPA)},
 }
 

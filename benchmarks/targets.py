@@ -26,6 +26,10 @@ RATIOS = [
     ("A beam of 16, 500 tokens", "500-subwords", "streams of 16", 1.5),
     ("A beam of 16, 33,000 words", "33k", "streams of 16", 6),
     ("A beam of 256, 33,000 words", "33k", "streams of 256", 8),
+    ("`score`, 500 tokens, no table", "500-subwords-network", "score", 1.2),
+    ("A beam of 16, 500 tokens, no table", "500-subwords-network", "streams of 16", 1.5),
+    ("A beam of 16, 33,000 words, no table", "33k-network", "streams of 16", 6),
+    ("A beam of 256, 33,000 words, no table", "33k-network", "streams of 256", 8),
 ]
 # Memory is flat if ten times the input takes at most this many times as much.
 FLAT = 1.25
