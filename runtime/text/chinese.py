@@ -11,7 +11,10 @@ from ..errors import InputError
 from .characters import compiled, han_runs
 
 # OpenCC rewrites these as traditional, yet simplified text has them too: 乾清宫, 魏徵, 毕昇.
-_IN_BOTH_SCRIPTS = "(乾(?![杯燥旱脆枯])|[吒夥徵捱摺薹袷麴昇陞祕脩谿氾扞蒐鍾])"
+_IN_BOTH_SCRIPTS = (
+    "(乾(?![杯燥旱脆枯])|於(?=[潜菟])|藉(?![口由着])"
+    "|[吒夥徵捱摺薹袷麴昇陞祕脩谿氾扞蒐鍾勣噁剋濛釐])"
+)
 
 
 def convert_script(text: str, script: str, *, spare_names: bool = True) -> str:

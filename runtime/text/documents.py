@@ -39,8 +39,11 @@ _JUDGED_CHARACTERS, _JUDGED_LINES = 60_000, 300
 _LAST_SENTENCE_END = re.compile(r"(?s).*(?:[a-z]{4}[.!?][\"”]? |[。！？][”」]?)")
 _LAST_SPACE = re.compile(r"(?s).*\s")
 _PAGE_START = r"(?i)\s*(?:<\?xml[^>]*>\s*)?<(?:!doctype html|html\b)"
+_JSON_START = r'\s*+(?:\[\s*+)?\{\s*+"[^"]*"\s*:'
 _MARKDOWN_BLOCK = r"#{1,6} \S|```"
-_MARKDOWN_INLINE = r"\]\([^\s()]+\)|\*\*\w[^*]*\*\*|`[^`]+`|^[-*] \w|^```"
+_MARKDOWN_INLINE = r"`[^`]+`|^[-*] \w|^```"
+# These are Markdown with no heading to confirm it.
+_MARKDOWN_ALONE = r"\[[^][]+\]\([^\s()]*[./#][^\s()]+\)|(?<![\w*])\*\*\w[^*]*\*\*|^#{2,6} \w"
 
 Fragments = Iterator[tuple[str, bool]]  # (text, whether it ends its line or paragraph)
 
@@ -112,7 +115,8 @@ class Document:
         sample = list(
             islice(filter(str.strip, (_plain(line[:1000]) for line in head)), _JUDGED_LINES)
         )
-        if self.format == "auto":
+        is_guessed = self.format == "subtitles" and reading.format == "auto" and sample
+        if self.format == "auto" or (is_guessed and not transcripts.has_cues(sample)):
             self.format = self._format_by_content(head, sample) if sample else "text"
 
         if self.format == "jsonl":
@@ -120,7 +124,8 @@ class Document:
             return self._cells(field, texts)
         if self.format in ("csv", "tsv"):
             lines = whole_lines(fragments, path)
-            return self._cells(*records.read_table(lines, field, path, tabs=self.format == "tsv"))
+            tabs = self.format == "tsv"
+            return self._cells(*records.read_table(lines, field, path, self._count, tabs=tabs))
         fragments = self._counted(fragments)
         if self.format == "html" and reading.html == "drop":
             return self._page(fragments)
@@ -130,18 +135,18 @@ class Document:
         if self.format == "subtitles":
             return _bounded(transcripts.read_subtitles(lines, sample))
         if self.format == "kaldi":
-            return transcripts.read_kaldi(lines, verbatim=self._verbatim)
+            return transcripts.read_kaldi(lines, sample, verbatim=self._verbatim)
         if self.format == "chat":
-            return transcripts.read_chat(lines, sample)
+            return transcripts.Chat(sample).read(lines)
         if self.format == "markdown":
             return _bounded((text, True) for text in read_markdown(lines, joins=self._joins))
         return self._prose(lines)
 
     def _format_by_content(self, head: Sequence[str], sample: Sequence[str]) -> Format:
         field = self._reading.text_field
-        objects = sum(bool(compiled(r'\s*\{\s*"[^"]*"\s*:').match(line)) for line in sample)
-        is_json = compiled(r'\s*(?:\[\s*)?\{\s*"[^"]*"\s*:').match("".join(sample[:3]))
-        if objects >= 0.9 * len(sample) or (is_json and objects <= 1 and sample[0].strip() in "[{"):
+        objects = sum(bool(compiled(_JSON_START).match(line)) for line in sample)
+        is_indented = sample[0].strip() in "[{" and compiled(_JSON_START).match("".join(sample[:3]))
+        if objects >= 0.9 * len(sample) or is_indented:
             return "jsonl"
         if transcripts.is_subtitles(sample):
             return "subtitles"
@@ -152,32 +157,29 @@ class Document:
             return "tsv"
         if records.is_table(head, field, tabs=False):
             return "csv"
-        if not self._verbatim and transcripts.is_chat(sample):
-            self._check_names(sample)
+        if not self._verbatim and (chat := transcripts.Chat(sample)).is_timed:
+            if chat.has_unmarked_names:
+                raise InputError(
+                    f"{self.path} looks like a chat export: each line has a date or a time, and "
+                    "perhaps a name. Put a colon after each name, or give --format chat to drop "
+                    "only the times, or --format text to keep everything."
+                )
             return "chat"
         if is_kaldi:
             return "kaldi"
-        blocks = sum(bool(compiled(_MARKDOWN_BLOCK).match(line)) for line in sample)
-        inline = sum(bool(compiled(_MARKDOWN_INLINE).search(line)) for line in sample)
-        is_markdown = blocks and inline and blocks + inline >= len(sample) / 10
-        return "markdown" if is_markdown and not self._verbatim else "text"
-
-    def _check_names(self, sample: Sequence[str]) -> None:
-        if transcripts.has_unmarked_names(sample):
-            raise InputError(
-                f"{self.path} looks like a chat export: each line has a date or a time, and "
-                "perhaps a name. Put a colon after each name, or give --format chat to drop only "
-                "the times, or --format text to keep everything."
-            )
+        return "markdown" if not self._verbatim and _is_markdown(sample) else "text"
 
     def _counted(self, fragments: Fragments) -> Fragments:
         for fragment in fragments:
-            self.characters += count_characters(fragment[0])
+            self._count(fragment[0])
             yield fragment
+
+    def _count(self, text: str) -> None:
+        self.characters += count_characters(text)
 
     def _cells(self, name: str, cells: Iterable[str]) -> Iterator[str]:
         for cell in cells:
-            self.characters += count_characters(cell)
+            self._count(cell)
             if len(cell) <= LONGEST_PARAGRAPH and not any(map(cell.__contains__, "\n\r<&")):
                 yield cell
             else:
@@ -205,6 +207,17 @@ class Document:
             self._detail = ", hard-wrapped, so lines are joined"
         elif joined:
             self._detail = f", with {joined:,} of {count:,} lines joined as hard-wrapped"
+
+
+def _is_markdown(sample: Sequence[str]) -> bool:
+    blocks = sum(bool(compiled(_MARKDOWN_BLOCK).match(line)) for line in sample)
+    inline, alone = (
+        sum(bool(compiled(pattern).search(line)) for line in sample)
+        for pattern in (_MARKDOWN_INLINE, _MARKDOWN_ALONE)
+    )
+    if blocks and inline + alone:
+        return blocks + inline + alone >= len(sample) / 20
+    return alone >= max(2, len(sample) / 10)
 
 
 def _plain(line: str) -> str:

@@ -6,12 +6,16 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from html.parser import HTMLParser
 from itertools import chain, islice
+from typing import TYPE_CHECKING
 
 from ..chunks import chunks
 from ..errors import InputError
 from ..files.lines import LONGEST_LINE
 from .characters import HAN, compiled
-from .wrapping import ends_sentence, join_lines
+from .wrapping import ends_sentence, join_lines, stand_alone
+
+if TYPE_CHECKING:
+    from markdown_it.token import Token
 
 _BLOCKS = (
     "article|aside|blockquote|body|br|caption|center|dd|div|dl|dt|figcaption|figure|footer|form"
@@ -40,6 +44,7 @@ _LONGEST_HIDDEN = 50_000
 _PROSE = rf"(?:\b[^\W\d_]++,? ){{6}}|[^\W\d_]{{2}}[.!?](?:\s+[^\W\d_]|\s*\Z)|[{HAN}]{{8}}|[。！？]"
 _UNSEEN_ELEMENTS = ("script", "style", "template", "svg", "noscript", "rt")
 _FENCE = re.compile(r" {0,3}(```|~~~)")
+_TASK_OR_FOOTNOTE = r"\A\[[ xX]\] |\[\^\w+\]:?"
 _MARKDOWN_AT_ONCE = 1 << 16  # characters
 
 
@@ -82,8 +87,12 @@ def read_html(fragments: Iterable[tuple[str, bool]], name: str) -> Iterator[tupl
             raise InputError(f"{name}, line {page.getpos()[0]}, opens a tag that never closes.")
         yield from page.fragments
         page.fragments.clear()
-    page.close()
-    yield from page.fragments
+    # What follows a tag that never closes. `close` would drop it, or take quadratic time over it.
+    if not (page.cdata_elem and _is_code(page.rawdata, is_comment=False)):
+        first, *others = [*strip_html(page.rawdata.split("\n"))] or [""]
+        yield first, False
+        for line in others:
+            yield "\n" + line, not line
 
 
 def read_markdown(lines: Iterable[str], *, joins: bool) -> Iterator[str]:
@@ -95,6 +104,8 @@ def read_markdown(lines: Iterable[str], *, joins: bool) -> Iterator[str]:
         for block in parser.parse(source):
             if block.type == "html_block":
                 yield from strip_html(block.content.splitlines())
+            elif _is_prose_set_as_code(block):
+                yield from block.content.splitlines()
             if block.type != "inline":
                 continue
             pieces = []
@@ -103,12 +114,24 @@ def read_markdown(lines: Iterable[str], *, joins: bool) -> Iterator[str]:
                     pieces.append(token.content)
                 elif token.type.endswith("break") or token.content.startswith("<br"):
                     pieces.append("\n")
-            text = compiled(r"\A\[[ xX]\] |\[\^\w+\]:?").sub(
-                "", "".join(pieces)
-            )  # tasks, footnotes
+            text = compiled(_TASK_OR_FOOTNOTE).sub("", "".join(pieces))
             if own := list(filter(None, map(str.strip, text.split("\n")))):
                 is_prose = joins and (ends_sentence(own[-1]) or own[-1].endswith((":", "：")))
-                yield from [join_lines(own)] if is_prose else own
+                yield from [join_lines(own)] if is_prose and not stand_alone(own) else own
+
+
+def _is_prose_set_as_code(block: "Token") -> bool:
+    """Writers indent their paragraphs, and forget to close a fence."""
+    first, last = block.map or (0, 0)
+    lines = block.content.splitlines()
+    if block.type != "code_block" and not (block.type == "fence" and last - first < len(lines) + 2):
+        return False
+    wordy = rf"(?:\b[^\W\d_]++,? ){{4}}|[{HAN}]{{5}}"
+    prose = sum(
+        bool(compiled(wordy).search(line) and not compiled(r"[{}=#_]|//|\w\(|--").search(line))
+        for line in lines
+    )
+    return prose >= sum(bool(line.strip()) for line in lines) / 2
 
 
 def _without_front_matter(lines: Iterator[str]) -> Iterator[str]:
@@ -170,7 +193,8 @@ def _visible(lines: Iterator[str]) -> Iterator[str]:
                 size, since = size + len(more) + 1, 0
             if end and not end["opens"]:
                 inside = "\n".join([*held[:-1], held[-1][: end.start()]])[start.end() :]
-                if _is_code(inside, is_comment=not start[1]):
+                is_mentioned = len(held) > 1 and _is_mentioned(line[: start.start()], inside)
+                if not is_mentioned and _is_code(inside, is_comment=not start[1]):
                     line = line[: start.start()] + " " + held[-1][end.end() :]
                     continue
             ahead.extendleft(reversed(held[1:]))
@@ -178,11 +202,20 @@ def _visible(lines: Iterator[str]) -> Iterator[str]:
         yield line
 
 
+def _is_mentioned(before: str, inside: str) -> bool:
+    """Whether a tag that is closed on a later line stands within a sentence."""
+    first, last = inside.partition("\n")[0], inside.rpartition("\n")[2]
+    if not compiled(r"[^>\s]").match(before.rstrip()[-1:]):
+        return False
+    return any(part.strip() and not compiled("[{};=]").search(part) for part in (first, last))
+
+
 def _is_code(inside: str, *, is_comment: bool) -> bool:
     breaks = inside.strip().count("\n")
     if is_comment:
         return breaks < 2 and not compiled(_PROSE).search(inside)
-    signs = sum(map(inside.count, "{};=()"))
+    # Brackets count only as those of a call, since messages have asides and smileys.
+    signs = sum(map(inside.count, "{};=")) + 2 * len(compiled(r"(?a)\w\(").findall(inside))
     prose = len(compiled(_PROSE).findall(inside))  # Code has a little, in comments and strings.
     return not inside.strip() or signs > breaks / 3 + 20 * prose
 

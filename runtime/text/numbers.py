@@ -55,7 +55,7 @@ _CHINESE_BEFORE = {"%": "百分之", "‰": "千分之"}
 def spell_numbers(text: str, language: str = "auto") -> str:
     """Spell the numbers of normalised text. In a language that we cannot spell, they stay."""
     expands = language != UNSTATED
-    if not compiled("[0-9]").search(text):
+    if not compiled("[0-9]" if text.isascii() or language != "en" else "[0-9¼½¾⅓⅔]").search(text):
         return expand_titles(text) if language in ("auto", "en") else text
     if language in ("auto", UNSTATED):
         han = 0 if text.isascii() else len(compiled(f"[{HAN}]").findall(text))

@@ -23,6 +23,7 @@ _SAMPLED_ROWS = 500
 _ADVICE = "Name the field with --text-field NAME, the setting text_field."
 _UNSPACED = f"{HAN}\u3041-\u30fa\u0e01-\u0edf"
 _WORD = rf"[{_UNSPACED}]{{1,2}}|(?<!\S)[\"'“(]?[^\W\d_]+(?![\w@/])"
+_ROW_ID = r"(?a)(?=\S*\d)[A-Za-z][\w./-]{3,}"  # LJ001-0001, wavs/17.wav
 _WORDS_OF_PROSE = 2.5  # A column of names has fewer, on average.
 
 
@@ -31,55 +32,70 @@ class ColumnError(InputError):
 
 
 def read_json_lines(lines: Iterable[str], field: str, path: Path) -> Iterator[str]:
-    """Yield each line's text. A record whose field is null has none."""
+    """Yield the text of each line's record, or records. One whose field is null has none."""
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
         try:
-            record = json.loads(line)
+            parsed = json.loads(line)
         except (ValueError, RecursionError) as error:
+            advice = "For plain text, give --format text."
+            if line.strip() in ("[", "{", "[{"):
+                advice = f"To convert indented JSON, run: python -m json.tool --compact {path}"
             raise InputError(
                 f"{path}, line {number}, is not JSON ({getattr(error, 'msg', error)}). "
-                "JSON Lines has one whole object on each line. For plain text, give --format text."
+                f"JSON Lines has one whole object on each line. {advice}"
             ) from None
-        if isinstance(record, dict) and record.get(field, "") is None:
-            continue
-        text = record.get(field) if isinstance(record, dict) else record
-        if not isinstance(text, str):
-            found = f" It has: {', '.join(record):.200}." if isinstance(record, dict) else ""
-            raise InputError(
-                f'{path}, line {number}, has no text in a field "{field}".{found} {_ADVICE}'
-            )
-        # JSON can hold half of a surrogate pair, which UTF-8 cannot.
-        yield text.encode(errors="ignore").decode()
+        for record in parsed if isinstance(parsed, list) else [parsed]:
+            text = record
+            if isinstance(record, dict):
+                if field not in record and (place := _named(list(record), field)) is not None:
+                    field = list(record)[place]
+                if (text := record.get(field, False)) is None:
+                    continue
+            if isinstance(text, list) and all(isinstance(turn, str) for turn in text):
+                text = _as_text(text)
+            if not isinstance(text, str):
+                found = f" It has: {', '.join(record):.200}." if isinstance(record, dict) else ""
+                raise InputError(
+                    f'{path}, line {number}, has no text in a field "{field}".{found} {_ADVICE}'
+                )
+            # JSON can hold half of a surrogate pair, which UTF-8 cannot.
+            yield text.encode(errors="ignore").decode()
 
 
 def read_table(
-    lines: Iterator[str], field: str, path: Path, *, tabs: bool
+    lines: Iterator[str], field: str, path: Path, skip: Callable[[str], None], *, tabs: bool
 ) -> tuple[str, Iterator[str]]:
-    """Return the name of the text's column in a CSV or TSV file, and its cells."""
+    """Return the name of the text's column in a CSV or TSV file, and its cells.
+
+    `skip` is given each row that is too short to have that column.
+    """
     csv.field_size_limit(LONGEST_LINE)
     sample = list(islice(lines, _SAMPLED_ROWS))
     if sample and compiled(r'"?sep=."?').fullmatch(sample[0]):  # Excel's hint
         sample[0] = ""
     delimiter = "\t" if tabs and any("\t" in line for line in sample) else _delimiter(sample, field)
     # Most tab-separated corpora never quote, so that a quote in one is plain text.
-    quotes = delimiter != "\t" or _is_quoted(sample)
+    quotes = delimiter not in "\t|" or _is_quoted(sample, delimiter)
     start = _parse(sample, delimiter, quotes=quotes)
     top, width = _top(start, field)
     column, name, has_header = _choose_column(start[top:], width, field, path)
     header = start[top] if has_header else None
 
     def cells() -> Iterator[str]:
-        reader = _reader(chain(sample, lines), delimiter, quotes=quotes, strict=width > 1)
+        reader = _reader(chain(sample, lines), delimiter, quotes=quotes, columns=width > 1)
+        joint = delimiter + " " * reader.dialect.skipinitialspace
         try:
             for row in islice(filter(_is_filled, reader), top, None):
-                if row == header or len(row) <= column:
+                if row == header:
                     continue
-                if not _is_filled(row[width:]):
+                if len(row) <= column:
+                    skip("".join(row))
+                elif not _is_filled(row[width:]):
                     yield row[column]
                 elif column == width - 1:  # Text in the last column often goes unquoted.
-                    yield delimiter.join(row[column:])
+                    yield joint.join(row[column:])
                 else:
                     raise csv.Error(f"it has {len(row)} columns, not {width}")
         except csv.Error as error:
@@ -96,11 +112,15 @@ def is_table(sample: Sequence[str], field: str, *, tabs: bool) -> bool:
     delimiter = "\t" if tabs else _delimiter(sample[:_SAMPLED_ROWS], field)
     if not any(delimiter in line for line in sample[:5]):
         return False
-    rows = _parse(sample[:_SAMPLED_ROWS], delimiter, quotes=not tabs or _is_quoted(sample))
+    quotes = delimiter not in "\t|" or _is_quoted(sample, delimiter)
+    rows = _parse(sample[:_SAMPLED_ROWS], delimiter, quotes=quotes)
     if len(rows) < 2 or len(rows[0]) < 2:
         return False
     if _named(rows[0], field) is not None:
         return sum(len(row) >= len(rows[0]) for row in rows) >= 0.8 * len(rows)
+    ids = {row[0] for row in rows if len(row) > 1 and compiled(_ROW_ID).fullmatch(row[0])}
+    if not tabs and len(ids) >= max(3, 0.95 * len(rows)):
+        return True
     is_regular = sum(len(row) == len(rows[0]) and bool(row[0]) for row in rows) >= 0.95 * len(rows)
     return tabs and is_regular and len(_text_columns(rows, len(rows[0]))) == 1
 
@@ -150,8 +170,9 @@ def _as_text(cell: object) -> str:
 
 
 def _reader(
-    lines: Iterable[str], delimiter: str, *, quotes: bool, strict: bool = False
+    lines: Iterable[str], delimiter: str, *, quotes: bool, columns: bool | None = None
 ) -> "_csv.Reader":
+    """`columns` says whether there are several, once that is known."""
     lines = iter(lines)
     first = next(lines, "")
     # A space after each delimiter, as in: id, "text"
@@ -160,8 +181,8 @@ def _reader(
         (line + "\n" for line in chain([first], lines)),
         delimiter=delimiter,
         quoting=csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE,
-        skipinitialspace=is_spaced,
-        strict=strict,
+        skipinitialspace=is_spaced and columns is not False,
+        strict=bool(columns),
     )
 
 
@@ -189,9 +210,9 @@ def _delimiter(sample: Sequence[str], field: str) -> str:
     return max("\t|;,", key=merit)
 
 
-def _is_quoted(sample: Sequence[str]) -> bool:
-    """Whether tab-separated cells are quoted as a spreadsheet quotes them."""
-    text = "\n".join(sample)
+def _is_quoted(sample: Sequence[str], delimiter: str) -> bool:
+    """Whether cells are quoted as a spreadsheet quotes them."""
+    text = "\n".join(sample).replace(delimiter, "\t")
     cells = compiled(r'(?<![^\t\n])"((?:[^"]|"")*+)("(?![^\t\n])|\Z)?').findall(text)
     if cells and len(sample) >= _SAMPLED_ROWS and text.endswith(cells[-1][0]):
         del cells[-1]  # The sample ends within it.
@@ -217,7 +238,12 @@ def _top(rows: Sequence[Row], field: str) -> tuple[int, int]:
     is_one_column = filled[0] == 1 and compiled(r"\w+").fullmatch(rows[0][0]) and top == 1
     if is_one_column and not _is_header(rows[1]) and len(rows[0]) == 1:
         return 0, 1
-    return top, len(rows[top])
+    if _is_header(rows[top]):
+        return top, len(rows[top])
+    # With no header, the rows' commas may be those of the text in their last column.
+    widths = sorted(map(len, rows))
+    narrow = widths[len(widths) // 5]
+    return (0, 1) if narrow == 1 else (top, min(narrow, len(rows[top])))
 
 
 def _named(header: Row, field: str) -> int | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..files.lines import SAVE_AS_UTF8, read_lines
 from ..vocabulary.ids import UNKNOWN_TOKEN
-from .characters import compiled, drop_control
+from .characters import compiled, drop_control, is_wide
 from .documents import Document, count_characters
 from .private import hide_private
 from .settings import ReadingSettings, TextSettings
@@ -27,30 +27,40 @@ _EMOJI = (
 )
 _MAY_BE_EMOJI = "[\u203c-\u2bff\u3030\u303d\u3297\u3299\ufe0f\U0001f000-\U0001ffff]"
 
+_OWN_RULES = "de", "fr", "es", "it", "pt", "nl", "ru"  # for abbreviations, such as "z.B."
 _ITEM_NUMBER = r"\s*\d{1,3}[.．]\s*"
 _CLAUSE_END = (
     r"(?<=[，；：。！？])(?![”’」』）])(?!(?<=\d：)\d|(?<=\d，)\d{3}(?!\d))"
     r"|(?<=[,;:])(?![0-9\"”’'])"
 )
 # The splitter keeps what is in quotes or brackets whole, so it must not see the signs that only
-# look like those: 5", :), a < b and <!--. It is shown characters for private use in their place.
-_DISGUISES = {sign: chr(0x10FFF0 + number) for number, sign in enumerate('"()<!')}
-_FALSE_PAIR = r'"|<(?!unk>)|(?<=<)!|(?<![^\s.!?])[:;]-?[()](?!\w)'
+# look like those: 5", '80s, :), a < b and <!--. It is shown characters for private use instead.
+_DISGUISES = {sign: chr(0x10FFF0 + number) for number, sign in enumerate("\"'‘()<!")}
+_ELISION = r"(?<!\w)['‘](?=\d\d(?:s|\b)|(?i:tis|twas|em|til|cause|bout|n)\b)"
+_FALSE_PAIR = rf'"|<(?!unk>)|(?<=<)!|(?<![^\s.!?])[:;]-?[()](?!\w)|{_ELISION}'
 _ABBREVIATED = (
-    r"(?i)\b(?:et al|eqs?|refs?|figs?|secs?|tab|approx|ca|cf|vol|pp|ch)\."
+    r"(?i)\b(?:et|et\.? al|dept|eqs?|refs?|figs?|secs?|tab|approx|ca|cf|vol|pp|ch)\."
     r"\s*(?:\[[^][]*\]\s*)*\Z"
 )
 _SPEECH_VERBS = (
     "sa(?:id|ys)|(?:ask|shout|yell|scream|whisper|exclaim|answer|call|demand|add|mutter|murmur|gasp"
     "|roar|bark|hiss|shriek|groan|sigh|laugh|repeat|wonder|insist|order|command|warn|plead|protest"
-    "|interrupt|respond|retort|suggest|bellow|growl|stammer|sob|snap|beg)(?:[bgp]?ed|s)"
-    "|(?:cr|repl|quer)ie[ds]|(?:[ei]nquir|urg|continu|declar|observ)e[ds]|thought|told"
+    "|interrupt|respond|retort|suggest|bellow|growl|stammer|sob|snap|beg|greet|remark|explain"
+    "|moan|wail|howl|screech|squeal|snarl|snort|scoff|grunt|pant|holler|cheer|echo|prompt|offer"
+    "|blurt|splutter|complain|scold|object|persist|question)(?:[bgp]?ed|s)"
+    "|(?:cr|repl|quer)ie[ds]|thought|told|began|swore|sang|wrote|wanted to know|went on|put in"
+    "|(?:[ei]nquir|urg|continu|declar|observ|announc|agre|teas|jok|grumbl|mumbl|whin|mus|breath"
+    "|chuckl|giggl|implor|ventur|challeng|rag|fum|chim)e[ds]"
 )
 # Who said the quotation before it: Mary shouted, 他问. Not one that brings in the next quotation.
-_ATTRIBUTION = rf"(?:[A-Z][\w.'’-]* ){{1,3}}(?:[a-z]+ly )?(?:{_SPEECH_VERBS})\b(?![,:] ?[\"“])"
+_ATTRIBUTION = (
+    r"(?:(?:The|His|Her|My|Our|Their|An?)(?: [a-z]+){1,2} |(?:[A-ZÀ-Þ][\w.'’-]* ){1,3})"
+    rf"(?:[a-z]+ly |almost |then |had )?(?:{_SPEECH_VERBS})\b(?![,:] ?[\"“])|[—–] [^\W\dA-ZА-Я]"
+)
 _CHINESE_ATTRIBUTION = (
-    r"[^，。！？：“”「」]{1,14}?(?:[说說问問道喊叫答嚷吼骂罵想]|嘀咕|感叹|解释|表示)[着著道]?[他她我]?"
-    r"(?:。|，(?![“「])|\s*\Z)"
+    r"[^，。！？：“”「」]{1,14}?(?:[说說问問道喊叫答嚷吼骂罵想]|嘀咕|感叹|解释|表示)[着著道]?"
+    r"(?:(?<!想)了?起[来來]|了?一[声聲句]|(?<=[问問])[^，。！？：“「]{1,4}|[他她我])?"
+    r"(?:。|，(?![“「])|\s*\Z)|と|って"
 )
 
 
@@ -94,7 +104,7 @@ class Cleaner:
         text, unit = self.clean(paragraph), self._reading.unit
         sentences = [text]
         if unit != "line" and not self._text.pretokenized:
-            sentences = _segment(text)
+            sentences = _segment(text, self._text.language)
             if unit == "utterance":
                 sentences = [part for sentence in sentences for part in _utterances(sentence)]
         return list(filter(None, map(str.strip, sentences)))
@@ -138,7 +148,7 @@ def _utterances(sentence: str) -> list[str]:
     return utterances
 
 
-def _segment(text: str) -> list[str]:
+def _segment(text: str, language: str) -> list[str]:
     if text.isascii() and not any(map(text[:-1].__contains__, ".!?")):
         return [text]
     from sentencex import segment
@@ -146,7 +156,7 @@ def _segment(text: str) -> list[str]:
     disguised = _disguise(text)
     sentences: list[str] = []
     # The English rules know Chinese stops and quotes, while the Chinese ones split "Mr."
-    for part in segment("en", disguised):
+    for part in segment(language if language in _OWN_RULES else "en", disguised):
         for sign, disguise in _DISGUISES.items() if disguised != text else ():
             part = part.replace(disguise, sign)
         if sentences and _runs_on(sentences[-1][-80:], part.lstrip()):
@@ -157,15 +167,14 @@ def _segment(text: str) -> list[str]:
 
 
 def _disguise(text: str) -> str:
-    if not compiled(r'\d"|<|[:;]-?[()]').search(text):
+    if not compiled(r"""[\d¼-¾] ?"|<|[:;]-?[()]|(?<!\w)['‘]""").search(text):
         return text
     is_quoting = False
 
     def disguise(match: re.Match[str]) -> str:
         nonlocal is_quoting
-        if match[0] == '"' and (
-            is_quoting or not text[match.start() - 1 : match.start()].isdigit()
-        ):
+        around = text[max(match.start() - 2, 0) : match.end() + 1]
+        if match[0] == '"' and (is_quoting or not compiled(r'[\d¼-¾](?:"| " )').search(around)):
             is_quoting = not is_quoting
             return match[0]
         return match[0][:-1] + _DISGUISES[match[0][-1]]
@@ -176,8 +185,10 @@ def _disguise(text: str) -> str:
 def _runs_on(last: str, following: str) -> bool:
     """Whether the splitter cut within a sentence, between `last` and `following`."""
     end = last.rstrip()
-    if end.endswith(tuple("\"”'’」』")):
-        if following[:1].isascii():
+    if end.endswith("》"):  # A title may end in a question mark.
+        return bool(following) and is_wide(following[0])
+    if end.endswith(tuple("\"”'’」』»")):
+        if following and not is_wide(following[0]):
             is_cry = end[-2:-1] in ("!", "?")
             return is_cry and compiled(_ATTRIBUTION).match(following) is not None
         is_introduced = compiled("[:：][“「]").search(end)

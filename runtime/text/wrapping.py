@@ -18,8 +18,9 @@ _HOLDS_SENTENCE_END = re.compile(r"[.!?][\"'”’)]*(?:\s|\Z)|[。！？]")
 _HOLDS_FULL_STOP = re.compile(r"[.。](?:(?<=。)|(?![^\s\"'”’)]))")
 _WIDE = "[\u2e80-\u9fff\uf900-\ufaff\ufe30-\ufe4f\uff01-\uff60\U00020000-\U0003ffff]+"
 # `_kind` gives each line a letter. Forty lines with no full stop are a list, and so are forty that
-# each end a sentence.
-_LIST = re.compile(r"(?:[aq] *){40,}|(?<=[eq])(?: *[eq]){40,}")
+# each end a sentence. `_lists` marks other lists with "l".
+_LIST = re.compile(r"(?:[aql] *){40,}|l+|(?<=[eq])(?: *[eq]){40,}")
+_MAY_BE_LIST = re.compile("[amq]{12,}")  # No blank line, and none that ends in a full stop.
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def sections(lines: Iterable[str], *, forced: bool) -> Iterator[tuple[list[str],
     """Yield runs of lines, each with its layout if they are to be joined. `forced` joins all."""
     is_likely = True  # at the start of the file, and straight after wrapped text
     for window, kinds in _windows(lines):
-        lists = [] if forced else [found.span() for found in _LIST.finditer(kinds)]
+        lists = [] if forced else list(_lists(window, kinds))
         start = 0
         for end, after in [*lists, (len(window), len(window))]:
             if section := window[start:end]:
@@ -82,6 +83,26 @@ def join_lines(lines: Sequence[str]) -> str:
 
 def ends_sentence(line: str) -> bool:
     return line.rstrip(_CLOSERS).endswith(_ENDS)
+
+
+def stand_alone(lines: Sequence[str]) -> bool:
+    """Whether lines with no blank between them are messages or verse, and not wrapped prose."""
+    broken = [(line, after) for line, after in pairwise(lines) if not ends_sentence(line)]
+    if len(broken) < 5:
+        return False
+    width = sorted(map(_columns, lines))[len(lines) * 9 // 10]
+    share = 0.92 if is_wide(lines[0].rstrip()[-1]) else 0.8  # Chinese breaks anywhere.
+    full = sum(_is_full(line, after, width, share) for line, after in broken)
+    capitals = sum(after.lstrip()[0].isupper() and not after.isupper() for _, after in broken)
+    return full < 0.6 * len(broken) or capitals >= 0.9 * len(broken)
+
+
+def _lists(window: Sequence[str], kinds: str) -> Iterator[tuple[int, int]]:
+    """Yield where lines are not to be joined, whatever lies around them."""
+    for run in _MAY_BE_LIST.finditer(kinds):
+        if stand_alone(window[run.start() : run.end()]):
+            kinds = f"{kinds[: run.start()]}{'l' * len(run[0])}{kinds[run.end() :]}"
+    return (found.span() for found in _LIST.finditer(kinds))
 
 
 def _kind(line: str) -> str:

@@ -23,6 +23,7 @@ def test_degrees_are_spelled_whatever_the_case():
     ("text", "expected"),
     [
         *((name, name) for name in ["乾清宫", "李承乾", "乾县", "他住在乾县，姓魏名徵", "毕昇"]),
+        *((name, name) for name in ["李勣", "二噁英", "於潜镇"]),
         ("餅乾很乾淨", "饼干很干净"),
         ("天氣很好，衣服乾了", "天气很好,衣服干了"),
         ("然後乾杯", "然后干杯"),

@@ -4,6 +4,7 @@ import io
 import json
 import os
 import threading
+import time
 from typing import get_args
 
 import pytest
@@ -85,6 +86,33 @@ FILES = {
     + each("<p><my-tag>{text}</my-tag><!-- Not this. Nor this. --></p>\n"),
     "a.md": "---\ntitle: x\n---\n"
     + each("- **{text}**\n\n```sh\nls -l\n\nrm\n```\n![a](b.png)\n\n"),
+    "headings.txt": each("## {text}\n\n"),
+    "links.txt": each("[{text}](a/b.html)\n\n"),
+    "padded.txt": each("0000{n} {text}\n"),
+    "trailing.trn": each("{text} (spk1-utt{n})\n"),
+    "piped.txt": each("LJ001-000{n}|{text}\n"),
+    "ids.txt": each("utt{n},{text}\n"),
+    "one-column.csv": each("{text}\n"),
+    "array.txt": json.dumps([{"Text": text} for text in TEXTS]),
+    "turns.jsonl": json.dumps({"text": TEXTS}),
+    "weekday.txt": each("Friday, March 5th, 2021 9:0{n} PM Ann: {text}\n"),
+    "yearless.txt": each("03-0{n} 12:00 Ann: {text}\n"),
+    "colons.txt": each("2021-03-0{n}: Ann: {text}\n"),
+    "epoch.txt": each("161500000{n} Ann: {text}\n"),
+    "han-date.txt": each("2021年3月{n}日 张三：{text}\n"),
+    "han-time.txt": each("【2021-03-05 星期五 12：0{n}】张三：{text}\n"),
+    "han-name.txt": each("张三(2021-03-05 12:0{n}:00):{text}\n"),
+    "slack.txt": each("Ann Lee  9:0{n} PM\n{text}\n"),
+    "discord.txt": each("Ann — Today at 9:0{n} PM\n{text}\n"),
+    "name-above.txt": each("Ann Lee\nMar 5, 2021 9:0{n}pm\n{text}\n\n"),
+    "name-below.txt": each("Mar 05, 2021  9:0{n}:00 PM\nAnn Lee\n{text}\n\n"),
+    "whisper.txt": each("[00:0{n}.000 --> 00:0{n}.900]  {text}\n"),
+    "meeting.vtt": "WEBVTT\n\n" + each("00:0{n}.000 --> 00:0{n}.900\nAnn Lee: {text}\n\n"),
+    "dashes.srt": each("{n}\n00:00:0{n},000 –> 00:00:0{n},900\n{text}\n\n"),
+    "no-cues.srt": each("{text}\n"),
+    "indented.md": each("    {text}\n\n") + "# \n\n    x = f(y)\n",
+    "unclosed.md": "```\n" + each("{text}\n\n"),
+    "unclosed.html": "<script>" + each("<p>{text}</p>\n"),
     "markdown.txt": each("## [{text}](a/b.html)\n\n"),
 }
 
@@ -109,6 +137,11 @@ def test_each_kind_of_file_gives_its_text_alone(read, name):
         "{{a}} {text}\n",
         "\t{text}\n",
         "{text}\t{text}\n",
+        "19{n}0s {text}\n",
+        "1{n}-year-old {text}\n",
+        "1,000,00{n} people said: {text}\n",
+        "We met on 3/5/2021 12:0{n}: {text}\n",
+        "10:3{n} is fine by me\n{text}\nsee you then\n",
     ],
 )
 def test_plain_text_is_not_taken_for_a_format(read, form):
@@ -140,6 +173,26 @@ def test_a_table_with_no_plain_choice_lists_its_columns(read):
 def test_a_broken_row_is_named_and_swallows_nothing(read, row):
     with pytest.raises(InputError, match=r"a\.csv, line \d+, is no row"):
         read("a.csv", table(NAMED) + row + "\n10,Bo,fine,x\n")
+
+
+def test_two_lines_that_begin_like_ids_are_prose(read):
+    assert read("a.txt", "MP3 is old\nPS5 is new\n") == ["MP3 is old", "PS5 is new"]
+
+
+def test_a_row_without_the_column_counts_as_removed(tmp_path):
+    (tmp_path / "a.csv").write_text("id,text\n1,four\nlost\n")
+    document = Document(tmp_path / "a.csv", ReadingSettings())
+    assert document.report(len("".join(document))).dropped == 0.5
+
+
+def test_a_chat_may_have_long_messages(read):
+    assert read("a.txt", each("3/5/21, 9:0{n} - Ann: {text}\n" + "and so on\n" * 5))[::6] == TEXTS
+
+
+def test_a_page_of_unfinished_tags_does_not_stall(read):
+    began = time.process_time()
+    assert read("a.html", "<a " * 20_000)
+    assert time.process_time() - began < 3
 
 
 def test_a_lone_quote_in_a_tsv_is_text(read):

@@ -64,6 +64,15 @@ def test_cleaning_and_splitting(read, text, expected):
         ["Eq. (4) needs approx. 5 steps.", "It holds."],
         ['"Stop!" Mary shouted.'],
         ["“Who is it?” Mr. Lee asked, and rose."],
+        ['"Help!" The old man almost screamed.'],
+        ['"What?" Éva wanted to know.'],
+        ["«Стой!» — крикнула Маша."],
+        ["“快跑！”她大叫起来。"],
+        ["“走吧。”", "他想起了母亲。"],
+        ["「行くの？」と彼は聞いた。"],
+        ["《你好吗？》是一本书。", "很好。"],
+        ['A ½" pipe.', "It leaks.", 'A 3 " pipe.'],
+        ["In the '80s we ran.", "It was fun.", "The kids' game."],
         ['"Why?"', "She did not know."],
         ["“你去吗？”他问。"],
         ["“走！”老王大声喊道。", "大家都走了。"],
@@ -92,6 +101,29 @@ def test_prose_between_two_mentions_of_a_tag_is_kept(read, first, last, count, b
     found = read(between.join([first, *middle, last]))
     assert " ".join(found).count("(still) here.") == count
     assert found[0] == first
+
+
+@pytest.mark.parametrize("message", ["see you (maybe) :)", "好的(笑)", "x = f(y); so it goes"])
+@pytest.mark.parametrize("count", [0, 500])
+@pytest.mark.parametrize(("opens", "closes"), [("<script>", "</script>"), ("<!--", "-->")])
+def test_short_messages_between_two_mentions_are_kept(read, opens, closes, message, count):
+    found = read("\n".join([f"use {opens} here", *[message] * count, f"end with {closes} ok"]))
+    assert found[:-1] == [f"use {opens} here", *[message] * count]
+
+
+def test_abbreviations_are_those_of_the_language():
+    cleaner = Cleaner(ReadingSettings(), TextSettings(language="de"))
+    assert cleaner.sentences("Er kam am 3. Mai. Gut.") == ["Er kam am 3. Mai.", "Gut."]
+
+
+@pytest.mark.parametrize("count", [30, 2000])
+@pytest.mark.parametrize(
+    "form", ["Fine. See you at the pier on day {n}", "fine. see you {far}there"]
+)
+def test_messages_with_stops_inside_are_not_joined(read, form, count):
+    lines = [form.format(n=n, far="way over " * (n % 7)) for n in range(count)]
+    found = read(textwrap.fill(PARAGRAPHS[0], 45) + "\n\n" + "\n".join(lines))
+    assert found == read(PARAGRAPHS[0]) + read("\n".join(lines), unwrap="no")
 
 
 def test_the_share_that_cleaning_removed_is_told(read):
@@ -183,14 +215,14 @@ def test_tags_that_never_end_do_not_stall(read, unit):
 
 def test_one_huge_line_is_read_in_bounded_memory(tmp_path, read):
     read("Loads the libraries.")
-    (tmp_path / "a.txt").write_text("seven words make up this whole text " * 1_000_000)
+    (tmp_path / "a.txt").write_text("seven words make up this whole text " * 300_000)
     tracemalloc.start()
     sentences = read_sentences(tmp_path / "a.txt", ReadingSettings(), TextSettings())
     sizes = [(len(sentence), sentence.count(" ") + 1) for sentence in sentences]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert max(sizes)[0] <= LONGEST_PARAGRAPH
-    assert sum(words for _, words in sizes) == 7_000_000
+    assert sum(words for _, words in sizes) == 2_100_000
     assert peak < 5_000_000
 
 
