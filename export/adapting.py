@@ -5,8 +5,8 @@ The new file has one more table of counts, and the domain's new words. None of t
 
 from array import array
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -15,18 +15,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lmtool.runtime.chunks import chunks
-from lmtool.runtime.counts.table import Table
+from lmtool.runtime.counts.table import Chances, Table
 from lmtool.runtime.errors import InputError
 from lmtool.runtime.model import LanguageModel
+from lmtool.runtime.text.characters import has_han
 from lmtool.runtime.text.private import hide_private
-from lmtool.runtime.text.sentences import read_corpus
+from lmtool.runtime.text.sentences import Cleaner, read_corpus
 from lmtool.runtime.text.settings import Format, Private, ReadingSettings
 from lmtool.runtime.vocabulary.ids import CONTROL_TOKENS, END, FIRST_WORD, UNKNOWN, Vocabulary
 from lmtool.train.corpus.spellings import Surfaces, count_surfaces, usual_spellings
 from lmtool.train.counts.arpa import Arpa, is_arpa
 from lmtool.train.counts.counting import count_ngrams
-from lmtool.train.counts.estimation import Estimator
-from lmtool.train.counts.mixing import MOST_WEIGHT, Sample, guarded_weights, mixed_log_probs
+from lmtool.train.counts.estimation import Estimator, draw
+from lmtool.train.counts.mixing import (
+    MOST_WEIGHT,
+    Sample,
+    guarded_weights,
+    mixed_log_probs,
+    thinned,
+)
 from lmtool.train.counts.stored import order_for
 
 from .counts import scored_sample, verify_tables, with_tables
@@ -35,15 +42,18 @@ from .writing import Location, check_destination, write_files
 TABLE_BYTES, MOST_NEW_WORDS, MOST_TABLES = 4_000_000, 50_000, 8
 # Every tenth sentence is held out to fit the weights, or fewer in a long text.
 HELD_OUT_EVERY, MOST_HELD_OUT, FEWEST_HELD_OUT = 10, 2000, 5
-# For an ARPA file or a few lines, where nothing can be held out.
-DEFAULT_WEIGHT = 0.2
+# In the fit, other text counts for at least this share of the domain's held-out tokens. A text
+# that is too short to hold any out is set against so many tokens, so a few words weigh little.
+LEAST_GENERAL_SHARE, TOKENS_AGAINST_SHORT_TEXT = 0.03, 500
 # The model's own writing stands for text outside the domain: so many streams of so many tokens.
 GENERAL_STREAMS, GENERAL_STEPS = 48, 40
-# The most of an ARPA file's probability that may lie on words which are not one token each.
-MOST_UNUSABLE = 0.3
+# If more of an ARPA file's probability lies on words that are not one token each, text is drawn
+# from it, in so many streams of so many words, and counted in its place.
+MOST_UNUSABLE, DRAWN_STREAMS, DRAWN_STEPS = 0.05, 2000, 200
 CHARACTERS_AT_ONCE = 1 << 19
 
 Note = Callable[[str], None]
+Sentences = Iterable[tuple[str, list[str]]]  # each as it is written, and its tokens
 
 
 @dataclass(frozen=True)
@@ -110,10 +120,11 @@ def adapt(
     if arpas:
         domain = _from_arpa(lm, arpas[0], reading, weight, note)
     else:
-        domain = _from_text(lm, paths, reading, weight, note)
+        sentences = read_corpus(paths, lm.tokenizer, reading, note)
+        domain = _from_text(lm, sentences, ", ".join(map(str, paths)), weight, note)
 
     tables = [*(table.widened(domain.table.size) for table in lm.scorer.tables), domain.table]
-    file = with_tables(lm.file, tables, vocabulary=_grown(lm, domain.words))
+    file = with_tables(lm.file, tables, **_grown(lm, domain.words))
     verify_tables(file, domain.ids)
     write_files({out: file.data}, file, None)
     counts = len(domain.words), len(domain.table.words)
@@ -121,9 +132,11 @@ def adapt(
 
 
 def _from_text(
-    lm: LanguageModel, paths: list[Path], reading: ReadingSettings, weight: float | None, note: Note
+    lm: LanguageModel, sentences: Sentences, source: str, weight: float | None, note: Note
 ) -> _Domain:
-    ids, words = _read(lm, paths, reading, note)
+    ids, words = _read(lm, sentences, note)
+    if np.all(ids < FIRST_WORD):
+        raise InputError(f"There is no text in {source}{' but private text' * bool(len(ids))}.")
     known, size = len(lm.vocabulary), len(lm.vocabulary) + len(words)
 
     def table_of(text: NDArray[np.int32]) -> Table:
@@ -131,31 +144,45 @@ def _from_text(
         counts = count_ngrams(text, size, order, keeps_single_pairs=True)
         return Estimator(counts).table(TABLE_BYTES)
 
-    sentences = (ids == END).cumsum() - (ids == END)
-    every = max(HELD_OUT_EVERY, sentences[-1] // MOST_HELD_OUT)
-    if sentences[-1] < every * FEWEST_HELD_OUT:
-        if weight is None:
-            note(f"The text is too short to hold lines out, so its weight is {DEFAULT_WEIGHT}.")
-        return _Domain(table_of(ids).weighted(weight or DEFAULT_WEIGHT), words, ids)
+    lengths, table = np.diff((ids == END).nonzero()[0], prepend=-1), table_of(ids)
+    every = max(HELD_OUT_EVERY, len(lengths) // MOST_HELD_OUT)
+    if len(lengths) < every * FEWEST_HELD_OUT:
+        weights = weight or _fitted(lm, table, _scored(lm, ids), TOKENS_AGAINST_SHORT_TEXT)
+        return _Domain(table.weighted(weights), words, ids)
 
-    is_held = sentences % every == every - 1
+    is_held = (np.arange(len(lengths)) % every == every - 1).repeat(lengths)
     trial, held = table_of(ids[~is_held]), ids[is_held]
     held[(held >= known) & (trial.unigrams[held] == 0)] = UNKNOWN
-    before = scored_sample(lm.file, np.where(held < known, held, UNKNOWN))
-    sample = Sample(held, np.where(held < known, before.log_probs, -np.inf))
-    weights = weight or guarded_weights(trial, sample, _general_sample(lm))
-    after = mixed_log_probs(trial.weighted(weights), sample)
-    perplexities = float(np.exp(-before.log_probs.mean())), float(np.exp(-after.mean()))
-    return _Domain(table_of(ids).weighted(weights), words, ids, perplexities)
+    sample = _scored(lm, held)
+    weights = weight or _fitted(lm, trial, sample)
+    after = mixed_log_probs(trial.weighted(weights), _without_new(lm, sample))
+    perplexities = float(np.exp(-sample.log_probs.mean())), float(np.exp(-after.mean()))
+    return _Domain(table.weighted(weights), words, ids, perplexities)
+
+
+def _scored(lm: LanguageModel, ids: NDArray[np.integer]) -> Sample:
+    """Return some of the sentences in `ids`, scored with their new words as `<unk>`."""
+    ids = thinned(ids)
+    unknown = np.where(ids < len(lm.vocabulary), ids, UNKNOWN)
+    return Sample(ids, scored_sample(lm.file, unknown).log_probs)
+
+
+def _without_new(lm: LanguageModel, sample: Sample) -> Sample:
+    """Return the sample as the mix sees it, where the model gives a new word no probability."""
+    return Sample(sample.ids, np.where(sample.ids < len(lm.vocabulary), sample.log_probs, -np.inf))
+
+
+def _fitted(lm: LanguageModel, table: Table, domain: Sample, least: float = 0) -> Chances:
+    least = max(least, LEAST_GENERAL_SHARE * len(domain.ids))
+    return guarded_weights(table, _without_new(lm, domain), _general_sample(lm), least)
 
 
 def _read(
-    lm: LanguageModel, paths: list[Path], reading: ReadingSettings, note: Note
+    lm: LanguageModel, sentences: Sentences, note: Note
 ) -> tuple[NDArray[np.int32], dict[str, str]]:
     """Return the ids of the text, and the new words that those past the vocabulary stand for."""
     known, ids, surfaces = len(lm.vocabulary), array("i"), Surfaces()
     new: dict[str, int] = {}
-    sentences = read_corpus(paths, lm.tokenizer, reading, note)
     for chunk in chunks(sentences, lambda pair: len(pair[0]), CHARACTERS_AT_ONCE, 1 << 16):
         surfaces.add(count_surfaces([text for text, _ in chunk], lm.tokenizer.settings))
         for _, tokens in chunk:
@@ -166,8 +193,6 @@ def _read(
                 for token, id_ in zip(tokens, lm.vocabulary.encode(tokens), strict=True)
             )
             ids.append(END)
-    if not ids:
-        raise InputError(f"There is no text in {', '.join(map(str, paths))}.")
     counts = np.bincount(ids, minlength=known + len(new))[known:].tolist()
     kept = _commonest(dict(zip(new, counts, strict=True)), note)
     numbers = np.concatenate([np.arange(known), np.full(len(new), UNKNOWN)]).astype(np.int32)
@@ -194,10 +219,9 @@ def _from_arpa(
         elif own:
             unusable += chance
     if not tokens or unusable > MOST_UNUSABLE * sum(chances.values()):
-        raise InputError(
-            f"The words of {path} are not the tokens of {lm.file.name}, which cuts text "
-            "differently. Adapt to the text itself."
-        )
+        note(f"The model cuts words differently from {path}, so text drawn from that is counted.")
+        domain = _from_text(lm, _drawn_sentences(lm, arpa, reading), str(path), weight, note)
+        return domain._replace(perplexities=(None, None))
     if len(tokens) < len(chances):
         note(f"{len(chances) - len(tokens):,} words of {path} are private or not one token each.")
     written = {token: word for word, token in tokens.items() if not word.isupper()}
@@ -206,8 +230,24 @@ def _from_arpa(
     numbers = lm.vocabulary.ids | {word: id_ for id_, word in enumerate(words, len(lm.vocabulary))}
     size = len(lm.vocabulary) + len(words)
     table = arpa.table(lambda word: numbers.get(tokens.get(word, "")), size)
-    ids = np.array([*table.words[:20], END])
-    return _Domain(table.weighted(weight or DEFAULT_WEIGHT), words, ids)
+    # With no text to hold out, the weights are fitted on what the table itself writes.
+    ids = np.append(draw(table, GENERAL_STREAMS, 2 * GENERAL_STEPS), END)
+    return _Domain(table.weighted(weight or _fitted(lm, table, _scored(lm, ids))), words, ids)
+
+
+def _drawn_sentences(
+    lm: LanguageModel, arpa: Arpa, reading: ReadingSettings
+) -> Iterator[tuple[str, list[str]]]:
+    """Yield random sentences of an ARPA model, cleaned and cut as any text is."""
+    words = [*CONTROL_TOKENS[:END], "\n", *arpa.words()]
+    numbers = {word: id_ for id_, word in enumerate(words)}
+    cleaner = Cleaner(reading, lm.tokenizer.settings)
+    for row in draw(arpa.table(numbers.get, len(words)), DRAWN_STREAMS, DRAWN_STEPS).tolist():
+        *whole, begun = " ".join([words[id_] for id_ in row]).split("\n")
+        for text in whole or [begun]:
+            for sentence in cleaner.sentences(text):
+                if tokens := lm.tokenize(sentence):
+                    yield sentence, tokens
 
 
 def _commonest(counts: Mapping[str, float], note: Note) -> list[str]:
@@ -230,8 +270,13 @@ def _general_sample(lm: LanguageModel) -> Sample:
     return sample
 
 
-def _grown(lm: LanguageModel, words: Mapping[str, str]) -> dict[str, object]:
-    """Return the `vocabulary` section, with `words` and their spellings at its end."""
+def _grown(lm: LanguageModel, words: Mapping[str, str]) -> Mapping[str, object]:
+    """Return the sections that change when `words`, with their spellings, join the vocabulary."""
     old, new = lm.file.json("vocabulary"), Vocabulary(list(words), words).to_json()
     grown = {key: old[key] + new[key][FIRST_WORD:] for key in ("tokens", "cases")}
-    return {**old, **grown, "spellings": old["spellings"] | new["spellings"]}
+    sections = {"vocabulary": {**old, **grown, "spellings": old["spellings"] | new["spellings"]}}
+    if (text := lm.tokenizer.settings).pretokenized and not text.marks_words:
+        # These let the runtime segment Chinese that arrives without spaces.
+        user_words = (*text.user_words, *filter(has_han, words))
+        sections["text"] = replace(text, user_words=user_words).to_json()
+    return sections

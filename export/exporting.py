@@ -9,6 +9,7 @@ from typing import Literal, cast, get_args
 
 from lmtool.runtime.errors import InputError
 from lmtool.runtime.files.model_file import MAX_FILE_BYTES, ModelFile
+from lmtool.train.counts.stored import COUNTS
 from lmtool.train.run_folder import RunFolder
 
 from .assembly import OPTIONAL_TABLES
@@ -90,8 +91,15 @@ def export(
     else:
         made = sizer.best(precision, min(round(size * 1e6), MAX_FILE_BYTES), convert)
     file, found = made.file, made.network
-    if made.trial:
+    if made.trial.tables:
         verify_tables(file, corpus.valid)
+    elif sizer.counts:
+        note("The file has no table of counts: none that fits helps on the validation text.")
+    elif folder.description.recipe.counts != "no" and not folder.has(COUNTS):
+        note(
+            "This run has no counts, so the file has no table. To count its text: "
+            f'lmtool train --resume --run "{folder.path}"'
+        )
     files = portable_files(file, path) if target == "portable" else {path: convert(file)}
     if target != "lmtool" and target != "portable":
         verify_sherpa(files[path], file, symbols, target, corpus.valid)
@@ -105,8 +113,8 @@ def export(
         found.after,
         found.tokens,
         made.limit and made.limit / 1e6,
-        len(made.trial.table.words) if made.trial else 0,
-        made.trial.perplexity if made.trial else None,
+        made.trial.entries,
+        made.trial.perplexity if made.trial.tables else None,
     )
 
 

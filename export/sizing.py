@@ -7,7 +7,7 @@ from functools import partial
 
 from lmtool.runtime.errors import InputError, RunError
 from lmtool.runtime.files.model_file import ModelFile
-from lmtool.train.counts.stored import Trial, default_size, run_estimator
+from lmtool.train.counts.stored import RunCounts, Trial, default_size
 from lmtool.train.evaluation import start_state
 from lmtool.train.run_folder import RunFolder
 
@@ -30,8 +30,8 @@ class Sized:
 
     file: ModelFile
     network: Comparison
-    limit: int | None = None  # the most bytes that it was allowed, if that shaped it
-    trial: Trial | None = None  # of its table, if it has one
+    limit: int | None  # the most bytes that it was allowed, if that shaped it
+    trial: Trial  # of its tables, of which there may be none
 
 
 class Sizer:
@@ -41,7 +41,7 @@ class Sizer:
         self._folder, self._name, self._omit = folder, name, omit
         self._network = folder.best_network()
         self._start = start_state(self._network, folder.description.recipe, folder.corpus.valid)
-        self._estimator = run_estimator(folder)
+        self.counts = RunCounts(folder)
 
     def default(self, precision: Precision) -> Sized:
         """Return the file of the default size."""
@@ -55,39 +55,38 @@ class Sizer:
             wide = self._fit("int8", limit, convert)
         except _TooSmall:
             return self._fit("int4", limit, convert)
-        if not wide.trial or len(wide.trial.table.words) == len(self._estimator or ()):
+        if wide.trial.entries == len(self.counts):
             return wide
         try:
             narrow = self._fit("int4", limit, convert)
         except (RunError, _TooSmall):  # This network does not bear int4, or gains nothing by it.
             return wide
         bar = wide.trial.perplexity * (1 - LEAST_INT4_GAIN)
-        return narrow if narrow.trial and narrow.trial.perplexity < bar else wide
+        return narrow if narrow.trial.perplexity < bar else wide
 
     def _fit(self, precision: Precision, limit: int | None, convert: Convert) -> Sized:
         made, valid = partial(self._assemble, limit=limit), self._folder.corpus.valid
         file = ModelFile(made(precision), self._name)
         found = verify(file, self._network, self._start, valid, made)
-        sized = Sized(with_tables(file, []), found, limit)
-        alone = len(convert(sized.file))
+        plain, sample = with_tables(file, []), scored_sample(file, valid)
+        alone = len(convert(plain))
         if limit is not None and alone > limit:
             advice = "Train a smaller network" if precision == "int4" else "Use --precision int4"
             raise _TooSmall(
                 f"This run takes {math.ceil(alone / 1e4) / 100:g} MB as {precision} with no table "
                 f"of counts, which is over --size {limit / 1e6:g}. {advice}, or raise --size."
             )
-        if self._estimator is None:
-            return sized
-        limit, sample = limit or default_size(alone), scored_sample(file, valid)
-        room = limit - alone - NODE_BYTES
-        while (trial := Trial(self._estimator.table(room), sample)).is_kept(self._folder):
-            mixed = with_tables(file, [trial.table])
-            if (size := len(convert(mixed))) <= limit:
-                return Sized(mixed, found, limit, trial)
-            # Other targets lay the table out in more bytes.
-            growth = max((size - alone - NODE_BYTES) / trial.table.bytes, 1)
-            room = int(trial.table.bytes - (size - limit) / growth) - 64
-        return sized
+        most = limit or default_size(alone)
+        room = most - alone - NODE_BYTES
+        while (trial := Trial(self.counts.tables(room), sample)).is_kept(self._folder):
+            mixed = with_tables(file, trial.tables)
+            if (size := len(convert(mixed))) <= most:
+                return Sized(mixed, found, most, trial)
+            # Other targets lay the tables out in more bytes.
+            taken = sum(table.bytes for table in trial.tables)
+            growth = max((size - alone - NODE_BYTES) / taken, 1)
+            room = int(taken - (size - most) / growth) - 64
+        return Sized(plain, found, limit, Trial([], sample))
 
     def _assemble(self, precision: Precision, limit: int | None) -> bytes:
         corpus = self._folder.corpus

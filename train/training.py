@@ -15,7 +15,7 @@ from lmtool.runtime.text.settings import ReadingSettings, TextSettings
 from .corpus.build import build_corpus
 from .corpus.settings import CorpusSettings
 from .counts.mixing import Sample, thinned
-from .counts.stored import Trial, count_run, default_size, run_estimator
+from .counts.stored import INHERITED, RunCounts, Trial, count_run, default_size, inherit_counts
 from .evaluation import carried_perplexity, start_state, to_perplexity, token_log_probs
 from .fine_tuning import check_fits, grown_network, grown_settings, has_fixed_vocabulary
 from .hardware import Hardware, open_hardware
@@ -140,7 +140,8 @@ def _begin(
         folder.check_unused()  # Before the lock puts a file among someone else's.
     held.enter_context(folder.locked())
     folder.check_unused()
-    (folder.path / FIRST).unlink(missing_ok=True)
+    for leftover in FIRST, INHERITED:
+        (folder.path / leftover).unlink(missing_ok=True)
     try:
         _fill(folder, sources, choices, parent, hardware, note, progress)
     except BaseException:
@@ -187,6 +188,8 @@ def _fill(
             note(f"{added:,} tokens of this text join the vocabulary of {parent.path}.")
         # The parent's own `bands` may have been given, and must not undo `grown_settings`.
         plan = replace(plan, network=plan.network.model_copy(update={"bands": inherited.bands}))
+        if plan.recipe.counts != "no":
+            inherit_counts(parent, folder)
         folder.save(FIRST, grown_network(parent, corpus))
     folder.describe(
         Description(network=plan.network, recipe=plan.recipe, fixed_vocabulary=is_fixed)
@@ -233,11 +236,11 @@ def _finish(folder: RunFolder, trainer: Trainer, note: Note) -> TrainingResult:
         to_perplexity(-test.log_probs.sum(dtype=np.float64).item(), len(test.ids)),
         carried_perplexity(network, corpus.test, start),
     )
-    if (estimator := run_estimator(folder)) is None:
+    if not (counts := RunCounts(folder)):
         return result
-    # The table that a default export has, where a weight takes about a byte.
-    table, valid = estimator.table(default_size(network.size) - network.size), thinned(corpus.valid)
-    trial = Trial(table, Sample(valid, token_log_probs(network, valid, start)))
+    # The tables that a default export has, where a weight takes about a byte.
+    tables, valid = counts.tables(default_size(network.size) - network.size), thinned(corpus.valid)
+    trial = Trial(tables, Sample(valid, token_log_probs(network, valid, start)))
     alone, counted, both = trial.perplexities(test)
     tokens = len(corpus.train)
     note(
@@ -245,7 +248,8 @@ def _finish(folder: RunFolder, trainer: Trainer, note: Note) -> TrainingResult:
         f"times the text; test perplexity {alone:.2f}."
     )
     note(
-        f"Table: read all {tokens:,} tokens, and keeps {len(table.words):,} n-grams; "
+        f"Table: read all {tokens:,} tokens{' and the earlier texts' * folder.has(INHERITED)}, "
+        f"and keeps {trial.entries:,} n-grams; "
         f"test perplexity {counted:.2f}."
     )
     if not trial.is_kept(folder):

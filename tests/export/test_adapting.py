@@ -155,14 +155,37 @@ def test_a_damaged_arpa_file_is_refused_by_name(adapted, tmp_path, text, cause):
     assert not (tmp_path / "new.onnx").exists()
 
 
-def test_an_arpa_file_of_words_is_refused_for_a_model_of_letters(adapted):
-    with pytest.raises(LmtoolError, match="cuts text differently"):
-        adapted(ARPA, "char")
+@pytest.mark.parametrize("kind", ["char", "subword"])
+def test_an_arpa_file_of_words_teaches_a_model_of_their_parts(workshop, adapted, monkeypatch, kind):
+    monkeypatch.setattr("lmtool.export.adapting.DRAWN_STREAMS", 10)
+    lm = adapted(ARPA, kind)
+    assert lm.score("the Zanzibar") > workshop.model(kind).score("the Zanzibar") / 3
+    assert "@" not in lm.vocabulary
+
+
+@pytest.mark.parametrize("kind", ["english", "char"])
+def test_a_few_words_do_not_crowd_out_all_others(workshop, adapted, kind):
+    before, after = workshop.model(kind), adapted(["Zoltan"], kind)
+    assert after.score("Zoltan") > before.score("Zoltan") + 5
+    assert after.score_batch(GENERAL).sum() > 1.08 * before.score_batch(GENERAL).sum()
+
+
+def test_more_may_be_held_out_than_the_weights_are_fitted_on(adapted, monkeypatch):
+    monkeypatch.setattr("lmtool.train.counts.mixing.MOST_TOKENS", 50)
+    assert adapted(orders(300)).complete("I would like a fra", k=1)[0].text == "frappuccino"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/stdin")
+def test_a_pipe_loses_none_of_its_text(workshop, lmtool, tmp_path):
+    lmtool("adapt", workshop.file(), "/dev/stdin", "--out", "o.onnx", stdin="Ask Siobhan.\n")
+    assert "siobhan" in LanguageModel(tmp_path / "o.onnx").vocabulary
 
 
 def test_bad_input_loses_nothing(adapted, tmp_path):
     with pytest.raises(LmtoolError, match="no text"):
         adapted(" \n")
+    with pytest.raises(LmtoolError, match="but private text"):
+        adapted("anna@example.org")
     with pytest.raises(LmtoolError, match="--weight"):
         adapted(orders(5), weight=1)
     (tmp_path / "new.onnx").write_text("someone else's")
@@ -173,7 +196,9 @@ def test_bad_input_loses_nothing(adapted, tmp_path):
 
 def test_the_command_needs_no_pytorch(workshop, tmp_path):
     (tmp_path / "orders.txt").write_text("\n".join(orders(100)))
-    barred = "import sys; sys.modules.update(torch=None, safetensors=None); import lmtool.cli.__main__"
+    barred = (
+        "import sys; sys.modules.update(torch=None, safetensors=None); import lmtool.cli.__main__"
+    )
     command = [
         sys.executable,
         "-c",

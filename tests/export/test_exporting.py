@@ -9,8 +9,10 @@ import pytest
 
 from lmtool import LanguageModel, LmtoolError, evaluate
 from lmtool.export import export
+from lmtool.export.container import repack
 from lmtool.export.graph import precision
-from lmtool.runtime.files.model_file import OPENING
+from lmtool.export.sizing import NODE_BYTES
+from lmtool.runtime.files.model_file import OPENING, ModelFile
 from lmtool.train import train
 
 OLD = OPENING + b"an earlier export"
@@ -103,6 +105,7 @@ def test_an_unfinished_run_is_called_so(tmp_path):
     notes = []
     export(tmp_path / "m.onnx", run=Path(__file__).parents[1] / "formats/v1/run", note=notes.append)
     assert any("unfinished" in note for note in notes)
+    assert any("has no counts" in note for note in notes)
 
 
 def test_a_size_is_kept_to_by_pruning_and_a_larger_one_does_better(workshop, tmp_path, monkeypatch):
@@ -130,6 +133,41 @@ def test_a_size_below_int8_takes_int4_and_one_below_that_is_refused(workshop, tm
     for size in 0.001, 0, float("nan"):
         with pytest.raises(LmtoolError, match="--size"):
             export(path, run=run, size=size)
+
+
+def test_int4_is_taken_when_int8_fits_but_leaves_no_room_for_the_table(workshop, tmp_path):
+    settings = workshop.settings(embedding=128, hidden=192, epochs=1, learning_rate=0.001)
+    run = train(workshop.corpus(), run=tmp_path / "run", settings=settings).run
+    whole = ModelFile.open(export(path := tmp_path / "model.onnx", run=run).path)
+    size, notes = (len(repack(whole, [])) + 1000) / 1e6, []
+    assert not export(path, run=run, size=size, precision="int8", note=notes.append).counted_ngrams
+    assert "no table of counts" in notes[-1]
+    best = export(path, run=run, size=size)
+    assert best.precision == "int4" and best.counted_ngrams and best.bytes <= size * 1e6
+
+
+def test_a_fine_tuned_run_keeps_the_counts_of_every_earlier_text(workshop, tmp_path):
+    def tuned(parent, name, text):
+        (tmp_path / f"{name}.txt").write_text(text, "utf-8")
+        options = {"run": tmp_path / name, "settings": {"epochs": 1, "counts": "yes"}}
+        run = train(tmp_path / f"{name}.txt", from_run=parent, **options).run
+        return run, LanguageModel(export(tmp_path / f"{name}.onnx", run=run).path, "cpu")
+
+    def holders(lm, text):
+        ids = np.array(lm.vocabulary.encode(lm.tokenize(text)))
+        return [table.ratios(table.contexts_in(ids), ids)[-1, 2] > 0 for table in lm.scorer.tables]
+
+    run, lm = tuned(workshop.run(), "a", "Zoltan brews tea.\nA dog sat.\nI saw Zoltan.\n" * 60)
+    assert holders(lm, "went to London") == [True, False]
+    assert holders(lm, "Zoltan brews tea") == [False, True]
+    run, lm = tuned(run, "b", text := "Quince cures gout.\nI saw gout.\nA dog sat.\n" * 60)
+    assert holders(lm, "went to London") == holders(lm, "Zoltan brews tea") == [True, False]
+    assert holders(lm, "Quince cures gout") == [False, True]
+    # More training on the same text does not store it twice.
+    assert holders(tuned(run, "c", text)[1], "Quince cures gout") == [False, True]
+    size = (len(lm.file.data) + NODE_BYTES - lm.scorer.tables[0].bytes // 2) / 1e6
+    pruned = export(tmp_path / "b.onnx", run=run, size=size, precision="int8")
+    assert holders(LanguageModel(pruned.path), "Quince cures gout") == [False, True]
 
 
 @pytest.mark.parametrize("counts", ["auto", "yes", "no"])

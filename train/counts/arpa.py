@@ -29,10 +29,10 @@ Words = tuple[str, ...]
 
 def is_arpa(path: Path, encoding: str) -> bool:
     """Whether a file is named as an ARPA file, or begins as one."""
-    if path.is_dir():
-        return False
     if ".arpa" in map(str.lower, path.suffixes):
-        return True
+        return not path.is_dir()
+    if not path.is_file():  # What is read from a pipe would be lost to the reader of text.
+        return False
     with suppress(InputError):  # The reader of text will say what is wrong with it.
         opening = map(str.strip, islice(read_lines(path, encoding), MOST_OPENING_LINES))
         return _MARK in opening and any(map(_PROMISE.fullmatch, opening))

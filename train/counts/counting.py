@@ -5,12 +5,13 @@ it were kept, and its key is the number of the first of those × V + its last to
 files by their hash, and each file is small enough to sort.
 """
 
+import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,28 +62,46 @@ def count_ngrams(
         ids: The text, which may be memory-mapped.
         size: The size of the vocabulary.
         order: The most tokens in a run.
-        folder: Where to put the working files, which take up to 20 bytes a token.
+        folder: Where to put the working files, which take up to 20 bytes a token. They have no
+            names, so not even a kill leaves one behind.
         keeps_single_pairs: Whether runs of two tokens are kept even if they occur once.
         watch: Receives the share of the work that is done.
     """
-    with tempfile.TemporaryDirectory(prefix=".counting-", dir=folder) as name:
-        work, tokens = Path(name), np.zeros(size, np.int64)
-        chunks = []
-        for number, chunk in enumerate(_without_repeats(ids, work)):
+    with tempfile.TemporaryFile(dir=folder) as file:
+        tokens, widths = np.zeros(size, np.int64), []
+        for chunk in _without_repeats(ids, folder):
             tokens += np.bincount(chunk, minlength=size)
-            chunks.append(work / f"chunk.{number}.npy")
+            widths.append(len(chunk) + 1)
             # Row 0 is the text. Row 1 numbers the run of the last order that ends at each token.
-            np.save(chunks[-1], np.tile(np.concatenate([[END], chunk], dtype=np.int32), (2, 1)))
+            file.write(np.tile(np.concatenate([[END], chunk], dtype=np.int32), 2).data)
         counts = Counts([np.arange(size)], [tokens])
         for length in range(2, order + 1):
-            with _Piles(work, len(ids)) as piles:
-                for number, path in enumerate(chunks):
-                    piles.add(_next_keys(path, counts))
-                    watch((length - 2 + (number + 1) / len(chunks)) / (order - 1))
+            file.seek(0)
+            with _Piles(folder, len(ids)) as piles:
+                for number, width in enumerate(widths, 1):
+                    piles.add(_next_keys(file, width, counts))
+                    watch((length - 2 + number / len(widths)) / (order - 1))
                 keys, found = _tally(piles, 1 if keeps_single_pairs and length == 2 else 2)
             counts.keys.append(keys)
             counts.counts.append(found)
     return counts
+
+
+def merged(parts: Sequence[Counts], size: int) -> Counts:
+    """Return the sum of some counts, for a vocabulary that has grown to `size` tokens."""
+    tokens = np.sum([np.pad(part.counts[0], (0, size - part.size)) for part in parts], 0)
+    total, numbers = Counts([np.arange(size)], [tokens]), [part.keys[0] for part in parts]
+    for index in range(1, min(len(part.keys) for part in parts)):
+        keys = [
+            own[part.keys[index] // part.size] * size + part.keys[index] % part.size
+            for part, own in zip(parts, numbers, strict=True)
+        ]
+        union, places = np.unique(np.concatenate(keys), return_inverse=True)
+        found = np.bincount(places, np.concatenate([part.counts[index] for part in parts]))
+        total.keys.append(union)
+        total.counts.append(found.astype(np.int64))
+        numbers = np.split(places, np.cumsum([*map(len, keys)])[:-1])
+    return total
 
 
 def find(keys: Ids, wanted: Ids) -> Ids:
@@ -95,15 +114,16 @@ def find(keys: Ids, wanted: Ids) -> Ids:
     return np.where(keys.take(places, mode="clip") == wanted, places, -1)
 
 
-def _next_keys(path: Path, counts: Counts) -> Ids:
-    """Number a chunk's runs of the last order counted, and return the keys of the next."""
-    text, runs = chunk = np.load(path)
+def _next_keys(file: IO[bytes], width: int, counts: Counts) -> Ids:
+    """Number the next chunk's runs of the last order counted, and return the longer runs' keys."""
+    text, runs = np.frombuffer(file.read(8 * width), np.int32).reshape(2, width)
     length = len(counts.keys)
     if length > 1:
         ends, keys = _keys(text, runs, length, counts.size)
-        runs[:] = -1
+        runs = np.full(width, -1, np.int32)
         runs[ends] = find(counts.keys[-1], keys)
-        np.save(path, chunk)
+        file.seek(-runs.nbytes, os.SEEK_CUR)
+        file.write(runs.data)
     return _keys(text, runs, length + 1, counts.size)[1]
 
 
@@ -133,10 +153,10 @@ def _tally(piles: "_Piles", least: int) -> tuple[Ids, Ids]:
     return keys[order], counts[order]
 
 
-def _without_repeats(ids: NDArray[np.int32], work: Path) -> Iterator[NDArray[np.int32]]:
+def _without_repeats(ids: NDArray[np.int32], folder: Path | None) -> Iterator[NDArray[np.int32]]:
     """Yield the text in chunks of whole sentences, with each long sentence only the first time."""
     sentences = 0
-    with _Piles(work, len(ids) // LONG_SENTENCE) as piles:
+    with _Piles(folder, len(ids) // LONG_SENTENCE) as piles:
         for chunk, lengths in _chunks(ids):
             firsts = lengths.cumsum() - lengths
             places = np.arange(len(chunk)) - firsts.repeat(lengths)
@@ -180,7 +200,7 @@ def _read(ids: NDArray[np.int32], first: int, count: int) -> NDArray[np.int32]:
 class _Piles(ExitStack):
     """Pairs of numbers in files. Those with the same key are in one file, in their order."""
 
-    def __init__(self, folder: Path, expected: int) -> None:
+    def __init__(self, folder: Path | None, expected: int) -> None:
         super().__init__()
         self._files = [
             self.enter_context(tempfile.TemporaryFile(dir=folder))  # noqa: SIM115

@@ -7,6 +7,7 @@ in Siivola, Hirsimäki and Virpioja's revised Kneser pruning.
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,10 +20,12 @@ from lmtool.runtime.counts.table import (
     LEVEL_STEP,
     LEVELS,
     MOST_ENTRIES,
+    RATIOS,
     Chances,
     Ids,
     Table,
 )
+from lmtool.runtime.vocabulary.ids import END
 
 from .counting import Counts, find
 
@@ -126,6 +129,25 @@ def pack_table(unigrams: NDArray[np.floating], orders: Sequence[Order]) -> Table
     words: Ids = np.concatenate([order.words for order in orders])
     dtype = np.uint16 if words.max(initial=0) < MOST_TOKENS else np.int32
     return Table(np.concatenate(codes), words.astype(dtype), np.ones((len(orders) + 1,) * 2))
+
+
+def draw(table: Table, streams: int, steps: int) -> Ids:
+    """Return random text [streams, steps] from a table alone, the same each time."""
+    random, rows = np.random.default_rng(0), np.arange(streams)
+    codes, alone = table.codes[table.size :], table.unigrams.cumsum()
+    sums = np.concatenate([[0], RATIOS[codes].cumsum()])
+    bounds = sums[[0, *np.flatnonzero(codes & IS_FIRST), len(codes)]]  # of each context's entries
+    ids, places = np.full((steps + 1, streams), END), np.zeros((2 * streams, table.depth), np.int64)
+    for fed, drawn in pairwise(ids):
+        table.advance(places, rows, fed, rows + streams)
+        places[:streams] = places[streams:]
+        drawn[:] = alone.searchsorted(random.random(streams) * alone[-1], "right")
+        for contexts in places[:streams].T:
+            # Each longer context keeps the draw with a weight of 1, or takes one of its entries.
+            low, high = bounds[contexts], bounds[contexts + 1]
+            at = low + random.random(streams) * (high - low + 1)
+            drawn[at < high] = table.words[sums.searchsorted(at[at < high], "right") - 1]
+    return ids[1:].T
 
 
 def _levels(values: NDArray[np.floating], of_one: int) -> NDArray[np.uint8]:

@@ -1,5 +1,6 @@
 """Fitting the weights that mix a table into another model, on text that neither was made from."""
 
+from bisect import bisect_left
 from typing import NamedTuple
 
 import numpy as np
@@ -27,9 +28,11 @@ class Sample(NamedTuple):
 
 
 def thinned(ids: NDArray[np.integer]) -> NDArray[np.integer]:
-    """Return about `MOST_TOKENS` tokens at most, as sentences from all over `ids`."""
+    """Return `MOST_TOKENS` tokens at most, as sentences from all over `ids`."""
     ends = ids == END
-    return ids[(ends.cumsum() - ends) % -(-len(ids) // MOST_TOKENS) == 0]
+    kept = ids[(ends.cumsum() - ends) % -(-len(ids) // MOST_TOKENS) == 0][:MOST_TOKENS]
+    kept[-1] = END
+    return kept
 
 
 def mixed_log_probs(table: Table, sample: Sample) -> Chances:
@@ -72,17 +75,22 @@ class Fitting:
         return np.tril(np.where(weights > 0, np.maximum(weights.round(4), 1e-4), 0))
 
 
-def guarded_weights(table: Table, domain: Sample, general: Sample) -> Chances:
+def guarded_weights(table: Table, domain: Sample, general: Sample, least: float) -> Chances:
     """Return the weights that suit `domain` best, of those that cost `general` text little.
 
     Fitted on the domain alone, a table would take nearly all the probability. So the general text
-    is fitted too, and counts for more until its cost is within bounds.
+    is fitted too. It counts as `least` tokens, or as many more as keep its cost within bounds.
     """
     both = Sample(*map(np.concatenate, zip(domain, general, strict=True)))
     fitting, is_general = Fitting(table, both), np.arange(len(both.ids)) >= len(domain.ids)
     most_cost = -general.log_probs.sum() * (1 + MOST_GENERAL_COST)
-    for importance in np.geomspace(0.03, 300, 65) * len(domain.ids) / len(general.ids):
-        weights = fitting.weights(unigrams=True, importance=np.where(is_general, importance, 1))
-        if -mixed_log_probs(table.weighted(weights), general).sum() <= most_cost:
-            break
-    return weights
+
+    def fitted(tokens: float) -> Chances:
+        importance = np.where(is_general, tokens / len(general.ids), 1)
+        return fitting.weights(unigrams=True, importance=importance)
+
+    def is_cheap(tokens: float) -> bool:
+        return bool(-mixed_log_probs(table.weighted(fitted(tokens)), general).sum() <= most_cost)
+
+    choices = np.geomspace(least, 10_000 * least, 256).tolist()
+    return fitted(choices[bisect_left(choices, True, hi=len(choices) - 1, key=is_cheap)])

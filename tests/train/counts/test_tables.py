@@ -1,5 +1,6 @@
 """Counting and estimation, held to a plain implementation of docs/counts.md."""
 
+import os
 from collections import Counter, defaultdict
 
 import numpy as np
@@ -9,8 +10,8 @@ from hypothesis import strategies as st
 
 from lmtool.runtime.counts.table import LEVEL_STEP, table_log_probs
 from lmtool.train.counts import counting
-from lmtool.train.counts.counting import LONG_SENTENCE, count_ngrams
-from lmtool.train.counts.estimation import DISCOUNT, POWER, Estimator
+from lmtool.train.counts.counting import LONG_SENTENCE, count_ngrams, merged
+from lmtool.train.counts.estimation import DISCOUNT, POWER, Estimator, draw
 from lmtool.train.counts.mixing import Fitting, Sample, mixed_log_probs
 
 END, SIZE = 3, 9
@@ -98,10 +99,36 @@ def test_a_text_from_a_file_counts_as_one_in_memory(tmp_path):
     ids = chain(3000)
     ids.tofile(tmp_path / "ids")
     mapped = np.memmap(tmp_path / "ids", np.int32, "r")
-    assert as_runs(count_ngrams(mapped, 60, 3, folder=tmp_path)) == as_runs(
-        count_ngrams(ids, 60, 3)
+    assert as_runs(count_ngrams(mapped, 60, 3)) == as_runs(count_ngrams(ids, 60, 3))
+
+
+@pytest.mark.skipif(os.name == "nt", reason="there the system deletes them when the process ends")
+def test_working_files_have_no_names_that_a_kill_could_leave(tmp_path):
+    listed = []
+    count_ngrams(
+        chain(300), 60, 3, folder=tmp_path, watch=lambda _: listed.append([*tmp_path.iterdir()])
     )
-    assert [path.name for path in tmp_path.iterdir()] == ["ids"]
+    assert listed == [[], []]
+
+
+@given(texts, texts)
+def test_merged_counts_are_the_sum_in_the_grown_vocabulary(first, second):
+    second = [[token + 2 * (token % 2) for token in sentence] for sentence in second]
+    parts = count_ngrams(flat(first), SIZE, 4), count_ngrams(flat(second), SIZE + 1, 4)
+    total = merged(parts, SIZE + 3)
+    assert as_runs(total) == Counter(as_runs(parts[0])) + Counter(as_runs(parts[1]))
+    assert all(np.all(np.diff(keys) > 0) for keys in total.keys)
+
+
+def test_drawn_text_has_the_tables_probabilities():
+    table = Estimator(count_ngrams(chain(3000, size=12), 12, 3)).table()
+    ids = np.concatenate([draw(table, 4000, 4), np.full((4000, 1), END)], 1)
+    chances = table.spread(table.contexts_in(ids.ravel()))[1].reshape(4000, 5, 12)
+    for step in range(4):
+        drawn = np.eye(12)[ids[:, step]]
+        np.testing.assert_allclose(drawn.mean(0), chances[:, step].mean(0), atol=0.03)
+        own = (drawn * chances[:, step]).sum(1).mean()
+        assert own == pytest.approx((chances[:, step] ** 2).sum(1).mean(), abs=0.02)
 
 
 def test_neither_a_lone_sentence_nor_a_repeated_signature_is_recorded():
