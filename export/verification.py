@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import torch
@@ -48,7 +49,7 @@ def verify(
 
     `remake` gives the file in another precision, so that a refusal can name one that will pass.
     """
-    precision = file.header.precision
+    precision = cast("Precision", file.header.precision)
     found, fault = _compare(file, network, start, ids)
     if not fault:
         return found
@@ -56,7 +57,8 @@ def verify(
     def passes(other: Precision) -> bool:
         return not _compare(ModelFile(remake(other), file.name), network, start, ids)[1]
 
-    better = next(filter(passes, PRECISIONS[PRECISIONS.index(precision) + 1 :]), None)
+    higher = PRECISIONS[PRECISIONS.index(precision) + 1 :]
+    better = next((other for other in higher if passes(other)), None)
     advice = f"Use --precision {better}." if better else "Please report this."
     raise RunError(
         f"The {precision} file {fault} (perplexity {found.before:.2f}, then {found.after:.2f}), "

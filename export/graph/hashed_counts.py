@@ -112,7 +112,7 @@ class _HashedTable:
         self._graph, self._table = graph, table
         op, ints = graph.op, graph.ints
         codes = table.codes[table.size :]
-        owners = np.cumsum(codes & IS_FIRST > 0)
+        owners = np.cumsum(codes & IS_FIRST > 0, dtype=np.int64)
         lengths, slots, divisors = _hash(owners, table.words.astype(np.int64), table.size)
 
         def by_slot(values: NDArray[Any]) -> NDArray[Any]:
@@ -137,7 +137,7 @@ class _HashedTable:
         singles = np.flatnonzero(table.codes[: table.size] & IS_CONTEXT)
         ends = [1, 1 + len(singles)]
         while len(ends) <= table.depth:
-            ends.append(ends[1] + np.count_nonzero(codes[owners < ends[-1]] & IS_CONTEXT))
+            ends.append(ends[1] + int(np.count_nonzero(codes[owners < ends[-1]] & IS_CONTEXT)))
         # The context that each token is, and each entry of a context that is not of the longest.
         self._of_token = op("Unsqueeze", numbered(table.size, singles, 1), ints([1]))
         self._of_slot = numbered(lengths[: ends[-2]].sum(), slots[codes & IS_CONTEXT > 0], ends[1])

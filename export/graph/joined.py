@@ -165,7 +165,8 @@ class JoinedNetwork:
 
 def _join(file: ModelFile) -> Graph:
     """The parts share their names for values, so a node that two of them have is one."""
-    network, nodes = Graph("joined."), {}
+    network = Graph("joined.")
+    nodes: dict[str, onnx.NodeProto] = {}
     for name in "embed", "step", *(f"band.{n}" for n in range(1, len(file.header.bands) - 1)):
         part = onnx.load_from_string(file.binary(f"part.{name}")).graph
         nodes |= {node.output[0]: node for node in part.node}

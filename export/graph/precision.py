@@ -127,7 +127,7 @@ class PackedMatrix(Int8Matrix):
         padded = np.pad(scaled, [(0, 0), (0, -self._size % INT4_BLOCK)])
         palettes, codes = _choose_palettes(padded.reshape(len(scaled), -1, INT4_BLOCK))
 
-        def indices(values: NDArray[np.uint8]) -> str:
+        def indices(values: NDArray[np.integer]) -> str:
             return graph.cast(graph.constant(values, np.uint8), np.int32)
 
         # Row 256 p + b of this table holds the two weights that the byte b means in palette p.
