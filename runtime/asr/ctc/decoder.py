@@ -110,13 +110,13 @@ class CtcDecoder:
 
     def decode(self, logits: ArrayLike, *, context: str = "") -> str:
         """Return the best text for logits [frames, labels]. `context` is the text before it."""
-        return self.nbest(logits, 1, context=context)[0].text
+        return next(self._searched([check_logits(logits, self.labels)], context, False)).text
 
     def decode_batch(
         self, batch: Iterable[ArrayLike], *, context: str | Sequence[str] = ""
     ) -> list[str]:
         """`decode` for many utterances side by side, with one context for all or one for each."""
-        return [found[0].text for found in self.nbest_batch(batch, 1, context=context)]
+        return [stream.text for stream in self._searched(self._checked(batch), context, False)]
 
     def nbest(self, logits: ArrayLike, count: int = 10, *, context: str = "") -> list[Transcript]:
         """Return up to `count` transcripts, best first, with scores and their words' frames."""
@@ -129,21 +129,8 @@ class CtcDecoder:
     ) -> list[list[Transcript]]:
         """`nbest` for many utterances side by side."""
         count = _count("count", count)
-        checked: Iterable[NDArray[Any]] = self._checked(batch)
-        if isinstance(context, str):
-            states: Iterator[State] = repeat(self.lm.start(context))
-        else:
-            checked, contexts = list(checked), listed(context, "contexts")
-            same_length(len(checked), "utterances", len(contexts), "contexts")
-            states = map(self.lm.start, contexts)
-        found = []
-        for group in chunks(checked, np.size, VALUES_AT_ONCE, UTTERANCES_AT_ONCE):
-            histories = self._histories()
-            streams = [CtcStream(self, histories, next(states)) for _ in group]
-            work = [stream._whole(logits) for stream, logits in zip(streams, group, strict=True)]
-            _run(histories, streams, work)
-            found += [stream.nbest(count) for stream in streams]
-        return found
+        streams = self._searched(self._checked(batch), context, True)
+        return [stream.nbest(count) for stream in streams]
 
     def stream(self, *, context: str = "") -> "CtcStream":
         """Begin an utterance whose logits arrive in chunks."""
@@ -189,6 +176,23 @@ class CtcDecoder:
             self.weights = tune(features, errors, self.weights, free, defaults=self._defaults)
         return self.weights
 
+    def _searched(
+        self, batch: Iterable[NDArray[Any]], context: str | Sequence[str], needs_totals: bool
+    ) -> Iterator["CtcStream"]:
+        """Yield a finished stream for each utterance."""
+        if isinstance(context, str):
+            states: Iterator[State] = repeat(self.lm.start(context))
+        else:
+            batch, contexts = list(batch), listed(context, "contexts")
+            same_length(len(batch), "utterances", len(contexts), "contexts")
+            states = map(self.lm.start, contexts)
+        for group in chunks(batch, np.size, VALUES_AT_ONCE, UTTERANCES_AT_ONCE):
+            histories = self._histories()
+            streams = [CtcStream(self, histories, next(states), needs_totals) for _ in group]
+            work = [stream._whole(logits) for stream, logits in zip(streams, group, strict=True)]
+            _run(histories, streams, work)
+            yield from streams
+
     def _histories(self) -> Histories:
         return Histories(self.lm, self.weights, self._speller.booster, self._limits.memory)
 
@@ -202,9 +206,12 @@ class CtcDecoder:
 class CtcStream:
     """One utterance, decoded as it arrives. How it is cut into chunks changes no result."""
 
-    def __init__(self, decoder: CtcDecoder, histories: Histories, state: State) -> None:
+    def __init__(
+        self, decoder: CtcDecoder, histories: Histories, state: State, needs_totals: bool = True
+    ) -> None:
         self._labels, self._histories, limits = decoder.labels, histories, decoder._limits
-        self._search = Search(histories.start(state), histories, decoder._speller, limits)
+        root = histories.start(state)
+        self._search = Search(root, histories, decoder._speller, limits, needs_totals)
         self._frames = FrameReader(self._labels, limits.cutoff, limits.width)
         self._running = RunningText(self._labels.texts)
         self._finished = False

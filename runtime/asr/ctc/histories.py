@@ -64,12 +64,8 @@ class Histories:
         nodes: list[int] = []
         targets: list[Token] = []
         scored: list[tuple[History, History, int]] = []
-        for history in pending:
-            line = []
-            while (parent := history.parent) is not None:
-                line.append((history, parent))
-                history.parent, history = None, parent
-            for history, parent in reversed(line):
+        for newest in pending:
+            for history, parent in _unscored(newest):
                 node = parent.node
                 for token in history.word.tokens:
                     nodes.append(node)
@@ -81,6 +77,11 @@ class Histories:
         for history, parent, end in scored:
             self._set_score(history, parent, sum(log_probs[first:end]))
             first = end
+
+    def settle(self, history: History) -> None:
+        """Let the estimate of a pending history stand as its score, without asking the model."""
+        for own, parent in _unscored(history):
+            own.node = self._tree.after(parent.node, own.word.tokens)
 
     def sweep(self, live: Iterable[History]) -> None:
         """Free the states that the `live` histories cannot lead to, if there are enough of them."""
@@ -107,3 +108,12 @@ class Histories:
                 history.match, change = self._booster.extend(parent.match, word.parts, -score)
                 score += change
         history.score = parent.score + score + weights.length_bonus * word.length
+
+
+def _unscored(history: History) -> list[tuple[History, History]]:
+    """Return the pending histories up to this one, each with its parent, and end their pending."""
+    line = []
+    while (parent := history.parent) is not None:
+        line.append((history, parent))
+        history.parent, history = None, parent
+    return line[::-1]

@@ -24,6 +24,8 @@ from .spelling import SENTENCE_END, Speller
 Hypothesis = tuple[float, History, str, int, Path]
 Requests = Generator[list[History], None, None]
 _total = itemgetter(0)
+# The model must still read the words that it did not score, and holds a state for each meanwhile.
+MOST_UNASKED = 64
 
 
 class Limits(NamedTuple):
@@ -42,11 +44,23 @@ class Limits(NamedTuple):
 
 
 class Search:
-    """The beam of one utterance, best first."""
+    """The beam of one utterance, best first.
+
+    Most words have no rival left when they end, so their score would move all totals alike. Unless
+    `needs_totals`, the model is not asked for it.
+    """
 
     def __init__(
-        self, root: History, histories: Histories, speller: Speller, limits: Limits
+        self,
+        root: History,
+        histories: Histories,
+        speller: Speller,
+        limits: Limits,
+        needs_totals: bool,
     ) -> None:
+        # What a hotword is given back depends on what its words cost.
+        self._most_unasked = 0 if needs_totals or speller.booster else MOST_UNASKED
+        self._unasked = 0
         self._histories, self._speller, self._limits = histories, speller, limits
         self.beam: list[Hypothesis] = [(0.0, root, "", BLANK, None)]
 
@@ -119,6 +133,11 @@ class Search:
         floor = self._floor(self.beam[0])
         beam = self.beam = [entry for entry in self.beam if entry[0] >= floor]
         estimates = {entry[1]: entry[1].score for entry in beam if entry[1].parent is not None}
+        if self._unasked < self._most_unasked and all(entry[1] is beam[0][1] for entry in beam):
+            self._unasked += 1
+            self._histories.settle(beam[0][1])
+            return
+        self._unasked = 0
         yield list(estimates)
         for place, (total, history, spelling, last, path) in enumerate(beam):
             if history in estimates:
