@@ -25,7 +25,7 @@ from .boosting import Booster
 from .frames import FrameReader, check_logits, greedy_text
 from .histories import Histories
 from .labels import Labels, LabelSource
-from .paths import RunningText, Transcript, transcripts
+from .paths import RunningText, Transcript, path_text, transcripts
 from .search import Limits, Requests, Search
 from .spelling import Speller
 
@@ -110,13 +110,13 @@ class CtcDecoder:
 
     def decode(self, logits: ArrayLike, *, context: str = "") -> str:
         """Return the best text for logits [frames, labels]. `context` is the text before it."""
-        return next(self._searched([check_logits(logits, self.labels)], context, False)).text
+        return next(self._searched([check_logits(logits, self.labels)], context, False))._best()
 
     def decode_batch(
         self, batch: Iterable[ArrayLike], *, context: str | Sequence[str] = ""
     ) -> list[str]:
         """`decode` for many utterances side by side, with one context for all or one for each."""
-        return [stream.text for stream in self._searched(self._checked(batch), context, False)]
+        return [stream._best() for stream in self._searched(self._checked(batch), context, False)]
 
     def nbest(self, logits: ArrayLike, count: int = 10, *, context: str = "") -> list[Transcript]:
         """Return up to `count` transcripts, best first, with scores and their words' frames."""
@@ -166,9 +166,10 @@ class CtcDecoder:
                 for text, score, *_ in new:
                     scores[text] = max(score, scores.get(text, score))
                 if np.ptp(counts := count_errors(split, reference, scores)):
-                    utterance = Utterance("", [Hypothesis(*pair) for pair in scores.items()])
+                    texts = list(map(self._speller.recase, scores))
+                    utterance = Utterance("", list(map(Hypothesis, texts, scores.values())))
                     features.append(rows := measure([(utterance, state)])[1])
-                    rows[:, COLUMNS["lm_weight"]] -= list(map(self._speller.surcharge, scores))
+                    rows[:, COLUMNS["lm_weight"]] -= list(map(self._speller.surcharge, texts))
                     errors.append(counts)
             if not features:
                 warnings.warn("These utterances leave nothing to tune on.", stacklevel=2)
@@ -213,7 +214,7 @@ class CtcStream:
         root = histories.start(state)
         self._search = Search(root, histories, decoder._speller, limits, needs_totals)
         self._frames = FrameReader(self._labels, limits.cutoff, limits.width)
-        self._running = RunningText(self._labels.texts)
+        self._running = RunningText(self._labels)
         self._finished = False
 
     @property
@@ -249,6 +250,9 @@ class CtcStream:
             for total, history, _, _, path in self._search.beam
         ]
         return transcripts(ends, self._labels.texts, count)
+
+    def _best(self) -> str:
+        return path_text(self._search.beam[0][4], self._labels.texts)
 
     def _whole(self, logits: NDArray[Any]) -> Requests:
         yield from self._search.advance(self._frames.read(logits))

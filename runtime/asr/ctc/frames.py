@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ...errors import InputError
-from .labels import Labels
+from .labels import Labels, written
 
 BLANK = -1  # Stands for every label that has no text.
 BLOCK_VALUES = 1 << 16
@@ -118,4 +118,4 @@ def greedy_text(logits: NDArray[Any], labels: Labels) -> str:
     """Return the text of each frame's best label, which is what no language model gives."""
     best = logits.argmax(1)
     new = best[np.diff(best, prepend=-1) != 0]
-    return " ".join("".join(labels.texts[label] for label in new.tolist()).split())
+    return written("".join(labels.texts[label] for label in new.tolist()))

@@ -1,5 +1,6 @@
 """A CTC recogniser's labels: reading their file, and what each one adds to a transcript."""
 
+import codecs
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -17,8 +18,11 @@ BLANKS = "<blk>", "<blank>", "<ctc_blank>", "[blank]", "", "<pad>", "[pad]", "<e
 PUNCTUATION_BLANKS = "_", "-"
 SEPARATORS = " ", "<space>", "[space]", "<sp>", "|"
 MOST_FILE_BYTES = 1 << 25
+BROKEN = "\ufffd"  # Stands for bytes that make no character.
 
 _CONTROL = re.compile(r"<[^<>]+>|\[[^\[\]]+\]")
+_BYTE = re.compile("<0x([0-9A-Fa-f]{2})>")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _NUMBERED = re.compile(r"(?:\s*+(\S++))?\s++([0-9]{1,9})\s*+")
 _DISAMBIGUATION = re.compile(r"#[0-9]+")
 
@@ -30,7 +34,8 @@ class Labels:
 
     Attributes:
         texts: By column, with a space where a word ends or begins. The blank has no text, and
-            neither have control labels such as `<s>` and `[UNK]`.
+            neither have control labels such as `<s>` and `[UNK]`. A byte such as `<0xE4>` is
+            held as Python's "surrogateescape" holds it, until `join_bytes` completes a character.
         blank_is_extra: Whether the list has no blank, so that the logits need one more column.
         are_han: Whether most of them are Han characters.
     """
@@ -47,16 +52,30 @@ class Labels:
         )
         if not any(names):
             raise InputError("There are no labels. Give one for each column of the logits.")
-        if not all(isinstance(name, str) for name in names):
+        if not all(isinstance(name, str) and not _SURROGATE.search(name) for name in names):
             raise InputError("The labels must be a list of strings, one for each column.")
         column = _find_blank(names, blank)
         self.blank_is_extra = column == len(names)
         names[column : column + 1] = [""]
         self.texts = _texts(names, separator)
-        self.are_han = 2 * sum(map(has_han, self.texts)) > sum(map(bool, self.texts))
+        self.has_bytes = any(map(_BYTE.fullmatch, names))
+        spoken = [name for name in names if name and not _CONTROL.fullmatch(name)]
+        self.are_han = 2 * sum(map(has_han, spoken)) > len(spoken)
 
     def __len__(self) -> int:
         return len(self.texts)
+
+
+def join_bytes(text: str) -> tuple[str, str]:
+    """Return the characters that labels' texts make, and any bytes that begin one more."""
+    data = text.encode(errors="surrogateescape")
+    characters, used = codecs.utf_8_decode(data, "replace", False)
+    return characters, data[used:].decode(errors="surrogateescape")
+
+
+def written(text: str) -> str:
+    """Return labels' texts as a transcript has them: whole characters, and single spaces."""
+    return " ".join(join_bytes(text)[0].replace(BROKEN, "").split())
 
 
 def read_labels(path: str | PathLike[str]) -> list[str]:
@@ -131,16 +150,20 @@ def _find_blank(names: list[str], blank: str | int | None) -> int:
     )
 
 
+def _text(name: str) -> str:
+    if byte := _BYTE.fullmatch(name):
+        text = bytes.fromhex(byte[1]).decode(errors="surrogateescape")
+        return text if text.isprintable() or text.isspace() or not text.isascii() else ""
+    return "" if _CONTROL.fullmatch(name) else name.replace(BROKEN, "")
+
+
 def _texts(names: list[str], separator: str | None) -> list[str]:
     if separator and separator not in names:
         raise InputError(f"--separator {separator!r:.60} is not one of the labels.")
     has_markers = any(name.startswith(MARKER) for name in names)
     if separator is None and not has_markers:
         separator = next((name for name in SEPARATORS if name in names), None)
-    texts = [
-        " " if name and name == separator else "" if _CONTROL.fullmatch(name) else name
-        for name in names
-    ]
+    texts = [" " if name and name == separator else _text(name) for name in names]
     texts = [re.sub(rf"[\s{MARKER}]+", " ", text) for text in texts]
     if separator is not None or has_markers:
         return texts

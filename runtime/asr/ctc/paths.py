@@ -6,6 +6,7 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from ...text.characters import HAN, compiled
+from .labels import BROKEN, Labels, join_bytes, written
 
 # A path is None at the start, and then a chain of (the path before, kind, value). The kind is
 #   a label  which began in the frame `value`
@@ -55,6 +56,16 @@ def transcripts(ends: Sequence[Rival], texts: list[str], most: int) -> list[Tran
     return list(found.values())
 
 
+def path_text(path: Path, texts: list[str]) -> str:
+    """Return the text of a path."""
+    parts = []
+    while path is not None:
+        path, kind, _ = path
+        if kind >= 0:
+            parts.append(texts[kind])
+    return written("".join(reversed(parts)))
+
+
 def _best_paths(ends: Sequence[Rival]) -> Iterator[tuple[float, float, list[tuple[int, int]]]]:
     """Yield each path's scores and its (kind, frame) from last to first, the best path first."""
     order = count()
@@ -79,12 +90,17 @@ def _best_paths(ends: Sequence[Rival]) -> Iterator[tuple[float, float, list[tupl
 def _timed(links: list[tuple[int, int]], texts: list[str]) -> tuple[str, list[TimedWord]]:
     spelled: list[str] = []
     spans: list[list[int]] = []  # for each character; those of one label share a list
+    span, unfinished = [0, 0], ""
     for kind, frame in reversed(links):
-        if kind == REPEAT:
-            spans[-1][1] = frame + 1
-        else:
-            spelled.append(texts[kind])
-            spans += [[frame, frame + 1]] * len(texts[kind])
+        if kind != REPEAT:
+            added = unfinished + texts[kind]
+            span = span if unfinished else [frame, frame]
+            if not added.isascii():
+                added, unfinished = join_bytes(added)
+                added = added.replace(BROKEN, "")
+            spelled.append(added)
+            spans += [span] * len(added)
+        span[1] = frame + 1
     text = "".join(spelled)
     words = compiled("[^ ]+" if text.isascii() else f"[{HAN}]|[^ {HAN}]+").finditer(text)
     timed = [TimedWord(w[0], spans[w.start()][0], spans[w.end() - 1][1]) for w in words]
@@ -94,8 +110,8 @@ def _timed(links: list[tuple[int, int]], texts: list[str]) -> tuple[str, list[Ti
 class RunningText:
     """The text of a stream's best path. A reading walks back only until it meets the last."""
 
-    def __init__(self, texts: list[str]) -> None:
-        self._texts = texts
+    def __init__(self, labels: Labels) -> None:
+        self._texts, self._has_bytes = labels.texts, labels.has_bytes
         self._text = ""
         # The links of the last path by id, oldest first, each with the text's length there.
         self._known: dict[int, tuple[Path, int]] = {id(None): (None, 0)}
@@ -118,4 +134,4 @@ class RunningText:
                 length, latest = length + len(added), added[-1]
             self._known[id(link)] = link, length
         self._text = "".join(parts)
-        return self._text.rstrip()
+        return written(self._text) if self._has_bytes else self._text.rstrip()

@@ -110,7 +110,7 @@ class Search:
         """End the sentence, and leave one hypothesis for each text."""
         ended: dict[History, Hypothesis] = {}
         for total, history, spelling, _, path in self.beam:
-            _, gain, finished = self._speller.move(spelling, " ")
+            _, gain, finished = self._speller.move(" ", spelling)
             final = self._histories.extend(history, (*finished, SENTENCE_END))
             total += gain + final.score - history.score
             if other := ended.get(final):

@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...model import LanguageModel
 from ...text.characters import has_han
@@ -15,6 +16,7 @@ from ..transcripts import UNKNOWN_COST, split_words, word_splitter
 from ..word_scorer import LONGEST_WORD, WordScorer
 from .boosting import Booster
 from .frames import BLANK
+from .labels import BROKEN, join_bytes
 from .letters import LetterModel
 
 # In nats: about what `<unk>` costs in context.
@@ -28,6 +30,9 @@ EARLY_PENALTY_SHARE = 0.8
 STRAY_APOSTROPHE_COST = 7.0
 # Frequencies fall with the rank, and from about this one on with its square.
 STEEPER_FROM = 8000
+# The usual share of an adapted model's probability that comes from each domain.
+DOMAIN_SHARE = 0.2
+COMMON_TOKENS = 1000
 MOST_REMEMBERED = 1 << 17
 
 Key = TypeVar("Key")
@@ -80,27 +85,26 @@ class Speller:
         self._words, self.credits = Remembered(self._word), Remembered(self._credit)
         self._estimates = Remembered(self._boosted if booster else self._estimate)
         most = max(4 * MOST_REMEMBERED // len(texts), 64)
-        self.moves = [Remembered(partial(self.move, text=text), most) for text in texts]
+        self.recase = _recaser(lm, texts)
+        self.moves = [Remembered(partial(self.move, self.recase(text)), most) for text in texts]
         self._has_pieces = lm.tokenizer.settings.marks_words
         self._share = PIECE_SHARE if self._has_pieces else 1.0
         words = [word for word in lm.vocabulary.tokens[FIRST_WORD:] if not has_han(word)]
         self._letters = None if self._has_pieces or not words else LetterModel(words)
-        # Ids are ranks by frequency, so Zipf's law gives each token's probability.
-        ranks = np.arange(1, len(lm.vocabulary) + 1)
-        probabilities = 1 / ranks / (1 + ranks / STEEPER_FROM)
-        probabilities /= probabilities[FIRST_WORD:].sum()
+        probabilities = _frequencies(lm)
         self._log_probs: list[float] = np.log(probabilities).tolist()
         alphabetical = probabilities[lm.vocabulary.prefixes.ids]
         self._sums: list[float] = [0.0, *alphabetical.cumsum().tolist()]
 
-    def move(self, spelling: str, text: str) -> Move:
+    def move(self, text: str, spelling: str) -> Move:
         """Return what follows from adding `text` to a spelling."""
         rest = spelling + text
         if rest.isascii() and " " not in text and len(rest) <= LONGEST_WORD:  # the usual case
             return rest, self._estimates[rest] - self._estimates[spelling], ()
+        rest, unfinished = join_bytes(rest)
         finished, rest = self._split_finished(rest)
-        gain = self._estimates[rest] - self._estimates[spelling]
-        return rest, gain, tuple(map(self._words.__getitem__, finished))
+        gain = self._estimates[rest] - self._estimates[join_bytes(spelling)[0]]
+        return rest + unfinished, gain, tuple(map(self._words.__getitem__, finished))
 
     def surcharge(self, text: str) -> float:
         """Return the nats by which decoding charges more for a text than rescoring does."""
@@ -119,6 +123,7 @@ class Speller:
                 estimate += self._log_probs[token]
         if text.strip("'") != text and text.count("'") > "".join(pieces).count("'"):
             surcharge += STRAY_APOSTROPHE_COST
+        surcharge += UNKNOWN_COST * text.count(BROKEN)  # Or half a character would be the cheapest.
         penalty += self._weights.lm_weight * surcharge
         length, parts = len(self._split_words(text)), self.booster.split(text)
         return Word(text, tokens, parts, length, penalty, surcharge, self._share * estimate)
@@ -146,6 +151,7 @@ class Speller:
 
     def _credit(self, spelling: str) -> float:
         """Return what a spelling is paid in advance, because it may become a hotword."""
+        spelling = join_bytes(spelling)[0]
         if (boosted := self.booster.estimate(spelling)) is None:
             return 0.0
         return max(boosted + self._weights.length_bonus - self._estimate(spelling), 0.0)
@@ -155,3 +161,23 @@ class Speller:
         if self._letters is None or has_han(unknown):
             return 0.0
         return self._letters.cost(unknown, whole=whole) - UNKNOWN_COST
+
+
+def _frequencies(lm: LanguageModel) -> NDArray[np.float64]:
+    """Return about each token's probability in no context."""
+    # Ids are ranks by frequency, so Zipf's law gives it. But `lmtool adapt` puts its words last.
+    ranks = np.arange(1, len(lm.vocabulary) + 1)
+    probabilities = 1 / ranks / (1 + ranks / STEEPER_FROM)
+    probabilities /= probabilities[FIRST_WORD:].sum()
+    for table in lm.scorer.tables[1:]:
+        np.maximum(probabilities, DOMAIN_SHARE * table.unigrams, out=probabilities)
+    return probabilities
+
+
+def _recaser(lm: LanguageModel, texts: list[str]) -> Callable[[str], str]:
+    """Labels that have only one case say nothing by it, so the model reads them in its own."""
+    letters, common = "".join(texts), "".join(lm.vocabulary.tokens[FIRST_WORD:COMMON_TOKENS])
+    if not (letters.isupper() or letters.islower()):
+        return str
+    is_upper = sum(map(str.isupper, common)) > sum(map(str.islower, common))
+    return str.upper if is_upper else str.lower

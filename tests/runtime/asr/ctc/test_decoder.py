@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lmtool import LanguageModel
 from lmtool.runtime.asr import CtcDecoder, Rescorer, Weights
 from lmtool.runtime.asr.ctc import histories
 from lmtool.runtime.errors import InputError
@@ -167,6 +168,71 @@ def test_a_batch_gives_what_each_utterance_does(asr, monkeypatch):
     assert decoder.decode_batch(iter(batch), context=contexts) == alone
     assert pickle.loads(pickle.dumps(decoder)).decode_batch(batch, context=contexts) == alone
     assert decoder.decode_batch([]) == []
+
+
+@given(seed=SEEDS, beam=st.sampled_from([2, 8, 32]))
+def test_skipping_the_words_without_a_rival_changes_no_text(asr, seed, beam):
+    decoder = CtcDecoder(asr, LETTERS, beam=beam)
+    logits = np.concatenate([spoken("A DOG SAT "), 2 * noisy(seed), spoken(" AT HOME")])
+    assert decoder.decode(logits) == decoder.nbest(logits, 1)[0].text
+
+
+def test_words_without_a_rival_are_read_but_not_scored(asr, monkeypatch):
+    calls, score = [], StateTree.score
+    monkeypatch.setattr(StateTree, "score", lambda *a: calls.append(a) or score(*a))
+    logits = spoken("THE CAT SAT ON THE MAT", "THE CAT SAT ON THE CAT", lead=0.01)
+    assert CtcDecoder(asr, LETTERS).decode(logits) == "THE CAT SAT ON THE MAT"
+    assert len(calls) == 1
+
+
+def test_the_cuda_engine_gives_the_same_lists(workshop, on_cuda_graphs):
+    path, batch = workshop.file("asr", "fp32"), [noisy(0)[:40], noisy(1)[:20]]
+    cpu, cuda = (
+        CtcDecoder(lm, LETTERS) for lm in (LanguageModel(path, "cpu"), on_cuda_graphs(path))
+    )
+    for ours, theirs in zip(cpu.nbest_batch(batch, 3), cuda.nbest_batch(batch, 3), strict=True):
+        assert [t.total for t in ours] == pytest.approx([t.total for t in theirs], abs=0.01)
+    assert cuda.decode_batch(batch) == cpu.decode_batch(batch)
+
+
+def test_byte_labels_are_joined_into_characters(workshop):
+    labels = ["<blk>", "▁", "我", "们", "去", "行", *(f"<0x{byte:02X}>" for byte in range(256))]
+    decoder = CtcDecoder(workshop.model("chinese"), labels)
+    first, second, silver = "<0xE9>", "<0x93>", "<0xB6>"  # 银
+    said = ["我", "们", "去", first, second, silver, "行"]
+    logits = spoken(said, [*said[:5], "<0xB7>", "行"], labels, lead=0.5)
+    logits[10, 0] = -1  # Nor may it gain by leaving the character unfinished.
+    assert (decoder.greedy(logits), decoder.decode(logits)) == ("我们去铷行", "我们去银行")
+    assert decoder.nbest(logits)[0].words[3:] == [("银", 6, 11), ("行", 12, 13)]
+    stream = decoder.stream()
+    stream.feed(logits[:9])
+    assert stream.text == stream.finish() == "我们去"
+    assert decoder.decode(spoken(["我", silver, "<0x41>", "<0x00>"], labels=labels)) == "我A"
+
+
+@pytest.mark.trains
+def test_labels_of_one_case_suit_a_model_that_keeps_case(workshop, tmp_path):
+    from lmtool.export import export
+    from lmtool.train import train
+
+    settings = workshop.settings(case="keep", epochs=1, counts="yes")
+    train(workshop.corpus(), run=tmp_path / "run", settings=settings, device="cpu")
+    export(tmp_path / "cased.onnx", run=tmp_path / "run")
+    decoder = CtcDecoder(LanguageModel(tmp_path / "cased.onnx", "cpu"), LETTERS)
+    assert decoder.decode(spoken("SAT ON THE MAT", "SAT ON THE MET")) == "SAT ON THE MAT"
+
+
+@pytest.mark.trains
+def test_a_narrow_beam_finds_the_new_words_of_an_adapted_model(workshop, tmp_path):
+    from lmtool.export import adapt
+
+    # So many other new words come first that its rank alone would make it far too rare.
+    others = ["".join(letters) for letters in product("bcdfghjklmnp", repeat=3)]
+    (tmp_path / "domain.txt").write_text("\n".join([*others, "I saw zat today"]))
+    adapt(workshop.file("asr"), [tmp_path / "domain.txt"], tmp_path / "domain.onnx", weight=0.5)
+    lm, logits = LanguageModel(tmp_path / "domain.onnx", "cpu"), spoken("I SAW ZAT", "I SAW ZET")
+    assert CtcDecoder(workshop.model("asr"), LETTERS).decode(logits) == "I SAW ZET"
+    assert CtcDecoder(lm, LETTERS, beam=8).decode(logits) == "I SAW ZAT"
 
 
 def test_a_beam_of_one_is_greedy_and_flat_frames_are_cut_to_the_beam(asr):
