@@ -24,14 +24,20 @@ _SCRIPTS = {
 _WORDS = {
     "en": "the and you that it with for this have are not but what they from she his your be were "
     "would there can how please about our will been has of at when where who which said just "
-    "like get turn call play yes thanks hello",
+    "like get turn call play yes thanks hello their these those then than some more "
+    "could should does did going want need know think make take give tell show open send new "
+    "good next last first today tomorrow time day week year people number dollars percent "
+    "paid pay buy bought cost costs price went came why up off out into after before "
+    "mr mrs two three one weather light lights song music remind",
     "de": "der die das und ist nicht ich ein eine zu mit auf für von sich den dem wir sie auch",
     "fr": "le les et est une des pas je vous dans pour qui du au ce il elle nous sur avec",
     "es": "el los las y es una por con para del está pero muy qué yo su lo",
     "it": "il di che è non per sono della gli ho ma anche questo più nel",
     "pt": "não uma com os em é você ao mais muito são eu foi isso",
-    "nl": "het een van ik niet dat zijn op voor met maar ook hij wij naar",
+    "nl": "het een van ik niet dat zijn op voor met maar ook hij wij naar dit veel",
     "ru": "и что это он как она они был его но мы вы только очень с",
+    # Danish and Norwegian share "at", "for" and "have" with English.
+    UNDETERMINED: "og och er är på til till af av ikke inte jeg jag det att har som den",
 }
 _LEAST_SHARE = 0.06  # About a quarter of the words of English text are in its list.
 _FEW_WORDS = 30

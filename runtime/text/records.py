@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import InputError
-from ..files.lines import LONGEST_LINE
+from ..files.lines import COMPRESSED_SUFFIXES, LONGEST_LINE
 from .characters import HAN, compiled
 from .settings import ReadingSettings
 
@@ -136,17 +136,36 @@ def read_parquet(
         raise InputError(f"{path} is Parquet, which needs: pip install pyarrow") from None
 
     def damaged(error: Exception) -> InputError:
-        return InputError(f"{path} is not a whole Parquet file ({error}). Download it again.")
+        advice = "Unpack it." if path.suffix in COMPRESSED_SUFFIXES else "Download it again."
+        return InputError(f"{path} is not a whole Parquet file ({error}). {advice}")
+
+    def holds_text(kind: "arrow.DataType") -> bool:
+        while hasattr(kind, "value_type"):  # a list, or a dictionary of values
+            kind = kind.value_type
+        return "string" in str(kind).partition("<")[0]
 
     try:
         file = ParquetFile(path, buffer_size=1 << 20, pre_buffer=False)
-        first = next(file.iter_batches(_SAMPLED_ROWS, use_threads=False), None)
-        names = file.schema_arrow.names
-        rows = [list(map(_as_text, row.values())) for row in first.to_pylist()] if first else []
+        names, kinds = file.schema_arrow.names, file.schema_arrow.types
+        column = _named(names, field)
+        if field.isdecimal() and 0 < int(field) <= len(names):
+            column = int(field) - 1
+        if column is None:
+            # Other columns are not read: they may be large, as audio is, or hard to convert.
+            texts = [name for name, kind in zip(names, kinds, strict=True) if holds_text(kind)]
+            batches = file.iter_batches(_SAMPLED_ROWS, columns=texts, use_threads=False)
+            records = [record for batch in islice(batches, 1) for record in batch.to_pylist()]
     except (arrow.ArrowException, OSError, ValueError) as error:
         raise damaged(error) from None
-    column = _named(names, field)
-    name = names[_only_text_column(names, rows, field, path) if column is None else column]
+    if column is None:
+        rows = [[_as_text(record.get(name)) for name in names] for record in records]
+        column = _only_text_column(names, rows, field, path)
+    name, kind = names[column], kinds[column]
+    if not (holds_text(kind) or str(kind).endswith("binary")):
+        raise ColumnError(
+            f'{path} has no text in its column "{name}", which holds {kind!s:.100}. Its columns '
+            f"are: {', '.join(names):.300}. Name one with --text-field NAME."
+        )
 
     def cells() -> Iterator[str]:
         done, size = 0, path.stat().st_size
@@ -166,6 +185,8 @@ def _as_text(cell: object) -> str:
     """A list of strings, such as the turns of a dialogue, is a text of as many lines."""
     if isinstance(cell, list):
         return "\n\n".join(map(_as_text, cell))
+    if isinstance(cell, bytes):  # Some writers do not mark their strings as such.
+        return cell.decode()
     return cell if isinstance(cell, str) else ""
 
 

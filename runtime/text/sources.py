@@ -17,10 +17,16 @@ PARTS = ("train", "valid", "test")
 PREPARED_FILE, REPORT_FILE = "prepared.json", "report.txt"
 
 _PART_NAMES = {
-    **{"train": "train", "training": "train", "test": "test", "testing": "test", "eval": "test"},
-    **dict.fromkeys(["valid", "validation", "val", "dev", "devel", "development"], "valid"),
+    **dict.fromkeys(["train", "training", "trn", "训练"], "train"),
+    **dict.fromkeys(["valid", "validation", "val", "dev", "devel", "development", "验证"], "valid"),
+    **dict.fromkeys(["test", "testing", "tst", "eval", "heldout", "holdout", "测试"], "test"),
 }
-_PART_NAME = re.compile(rf"(?i)(?<![a-z])({'|'.join(_PART_NAMES)})(?![a-z])")
+# A word of the name, as in ptb.train.txt, myTrain.txt and trainset.txt.
+_PART_NAME = re.compile(
+    rf"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z][a-z]))((?i:{'|'.join(_PART_NAMES)}))"
+    r"(?=(?i:set|data)?(?![A-Za-z])|[A-Z][a-z])"
+)
+_PLAINLY_HELD_OUT = "valid", "validation", "dev", "test"
 # Not .json, which in a folder is more often settings than a corpus.
 _TEXT_SUFFIXES = (".txt", ".text", ".tokens", ".raw", ".rst", *sorted(SUFFIXES.keys() - {".json"}))
 _PART_SUFFIXES = ("", ".json", ".en", ".zh", ".tok", *(f".{name}" for name in _PART_NAMES))
@@ -91,6 +97,13 @@ def _search(source: Path, reading: ReadingSettings, note: Note) -> dict[str, lis
                 _note_split(path, split, entries, note)
 
     walk(source, "train", chosen=True)
+    # test.txt beside corpus.txt, though no file is named train.
+    held = [p for p in files["train"] if p.parent == source and _stem(p) in _PLAINLY_HELD_OUT]
+    for path in held if len(held) < len(files["train"]) else ():
+        part = _PART_NAMES[_stem(path)]
+        files["train"].remove(path)
+        files[part].append(path)
+        note(f"{path} is taken as the {part} part. Rename it to train on it.")
     if any(format_suffix(path) not in _TABLE_SUFFIXES for path in files["train"]):
         files["train"] = [path for path in files["train"] if _has_text(path, reading, note)]
     if not files["train"]:
@@ -117,17 +130,27 @@ def _split(entries: Sequence[Path]) -> dict[str, list[Path]]:
             name = Path(entry.stem) if entry.suffix.lower() in COMPRESSED_SUFFIXES else entry
             family = re.sub(r"[-_.]?(?:[0-9a-f]{16}|\d+)", "", _PART_NAME.sub("*", name.name))
             families[family].setdefault(_PART_NAMES[found[0].lower()], []).append(entry)
+    every = {part: [p for own in families.values() for p in own.get(part, ())] for part in PARTS}
+    # Names such as test_clean.txt, which a part that has no file of its own kind may take.
+    leading = {part: [p for p in every[part] if _PART_NAME.match(p.name)] for part in PARTS}
     ranked = sorted(families, key=lambda family: (-len(families[family]), len(family), family))
     for parts in map(families.__getitem__, ranked):
         if "train" in parts and len(parts) > 1:
-            return {part: _without_copies(parts[part]) for part in PARTS if part in parts}
+            return _filled({part: parts.get(part, leading[part]) for part in PARTS})
     # Or all are parts, such as train-clean, dev-clean and test-other.
-    every = {part: [p for own in families.values() for p in own.get(part, ())] for part in PARTS}
-    texts = [entry for entry in entries if entry.is_dir() or format_suffix(entry) in _TEXT_SUFFIXES]
-    is_whole = all(every.values()) and set(texts) <= {
-        path for own in every.values() for path in own
-    }
-    return every if is_whole else {}
+    texts = {entry for entry in entries if entry.is_dir() or format_suffix(entry) in _TEXT_SUFFIXES}
+    if all(every.values()) and texts <= {path for own in every.values() for path in own}:
+        return every
+    has_bare = any(_stem(path) in _PART_NAMES for path in leading["valid"] + leading["test"])
+    return _filled(leading) if leading["train"] and has_bare else {}
+
+
+def _filled(parts: Mapping[str, list[Path]]) -> dict[str, list[Path]]:
+    return {part: _without_copies(paths) for part, paths in parts.items() if paths}
+
+
+def _stem(path: Path) -> str:
+    return path.name.partition(".")[0].lower()
 
 
 def _without_copies(paths: Sequence[Path]) -> list[Path]:

@@ -40,3 +40,10 @@ def test_text_in_another_language_costs_more_and_is_said_to_be_unknown(lm, lmtoo
     english, russian = (evaluate(lm, tmp_path / name) for name in ("en.txt", "ru.txt"))
     assert russian.bits_per_character > 5 * english.bits_per_character
     assert lmtool("eval", lm.path, "ru.txt").stdout.startswith("80% of the tokens are unknown")
+
+
+def test_the_state_is_carried_from_chunk_to_chunk(lm, tmp_path, monkeypatch):
+    (tmp_path / "test.txt").write_text("\n".join(LINES))
+    whole = evaluate(lm, tmp_path / "test.txt", stream=True).perplexity
+    monkeypatch.setattr("lmtool.runtime.evaluation.SENTENCES_AT_ONCE", 1)
+    assert evaluate(lm, tmp_path / "test.txt", stream=True).perplexity == pytest.approx(whole)

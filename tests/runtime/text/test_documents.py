@@ -215,6 +215,26 @@ def test_parquet(read, tmp_path):
         read("a.parquet", data[:-20])
 
 
+@pytest.mark.trains
+def test_parquet_columns_of_other_kinds(read, tmp_path):
+    import pyarrow
+    from pyarrow.parquet import write_table
+
+    def data(**columns):
+        write_table(pyarrow.table(columns), tmp_path / "made")
+        return (tmp_path / "made").read_bytes()
+
+    times = pyarrow.array([2**60 + 1] * 9, pyarrow.timestamp("ns"))
+    coded = pyarrow.array(TEXTS).dictionary_encode()
+    assert read("a.parquet", data(time=times, audio=[b"\xff"] * 9, said=coded)) == TEXTS
+    assert read("a.parquet", data(text=[text.encode() for text in TEXTS])) == TEXTS
+    assert read("a.parquet", data(a=TEXTS[::-1], b=TEXTS), text_field="2") == TEXTS
+    with pytest.raises(InputError, match=r"holds struct.*columns are: text"):
+        read("a.parquet", data(text=[{"en": text} for text in TEXTS]))
+    with pytest.raises(InputError, match="columns are: time"):
+        read("a.parquet", data(time=times))
+
+
 def test_a_sentence_runs_on_over_lines_and_cues(read):
     cues = ["We left at dawn\nand we", "never came back.", "- Why?\n- No boat.", "1984"]
     text = "".join(f"{n}\n00:00:01,000 --> 00:00:02,000\n{cue}\n\n" for n, cue in enumerate(cues))

@@ -26,6 +26,12 @@ def find(tmp_path):
         "ptb.train.txt | ptb.valid.txt | ptb.test.txt",
         "wiki.train.tokens | wiki.valid.tokens | wiki.test.tokens",
         "news.train | news.val | news.test",
+        "trainset.txt | devset.txt | testset.txt",
+        "myTrainData.txt |  | myTestData.txt",
+        "训练集.txt | 验证集.txt | 测试集.txt",
+        "train.txt | dev.tsv | test_clean.txt test_other.txt",
+        "train.txt | dev.txt | test_clean.txt test_other.txt",
+        "train_100h.txt |  | heldout.txt",
         "Train.txt |  | Test.txt",
         "train-00-of-02.jsonl train-01-of-02.jsonl | validation-00-of-01.jsonl | ",
         "train-clean.txt | dev-other.txt | test-more.txt",
@@ -41,6 +47,12 @@ def test_parts_are_known_by_their_names(find, parts, named):
 )
 def test_parts_may_be_folders_or_lie_deeper(find, parts):
     assert find(parts.replace("|", ""))[0] == parts
+
+
+def test_a_file_named_test_is_held_out_whatever_the_others_are_named(find):
+    parts, notes = find("corpus.txt dev.txt more/test.txt test.txt")
+    assert parts == "corpus.txt more/test.txt | dev.txt | test.txt"
+    assert "test.txt is taken as the test part" in notes
 
 
 def test_a_further_file_is_named_as_unused(find):

@@ -13,6 +13,7 @@ ASR = {"numbers": "spell", "punctuation": "drop", "contractions": "keep", "unit"
         ("de", "Das kostet 1.250,50 Euro, und wir zahlen in bar."),
         ("ru", "Он сказал, что это стоит 1.250,50 евро."),
         ("und", "Se maksaa 1.250,50 euroa ja maksamme käteisellä."),
+        ("und", "Det koster 1.250,50 kroner at have en bil, og det er dyrt."),
         ("und", "To kosztuje 1.250,50 euro i my to wiemy."),
     ],
 )
@@ -30,6 +31,11 @@ def test_the_language_is_the_corpus_s_and_not_a_fragment_s(build, write):
     assert corpus.text.language == "zh"
     assert "percent" not in corpus.vocabulary
     assert "".join(Tokenizer(corpus.text).tokenize("4.2%")) == "百分之四点二"
+
+
+def test_terse_english_is_english(build, write):
+    source = write("a.txt", "Item 3 costs $5\nvolume up\nI paid 3 dollars\n" * 30)
+    assert "three" in build(source, **ASR).vocabulary
 
 
 def test_a_given_language_stands(build, write):
