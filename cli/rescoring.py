@@ -107,7 +107,9 @@ def rescore(
     ] = None,
     symbols: Annotated[
         Path | None,
-        Option("--symbols", "--words", metavar="FILE", help="words.txt, for lattices of numbers."),
+        Option(
+            "--symbols", "--words", metavar="FILE", help="Kaldi's words.txt, to look up numbers."
+        ),
     ] = None,
     paths: Annotated[int, Option(help="How many of a lattice's best paths to rescore.")] = 100,
     encoding: Encoding = "utf-8",

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import compress, count
+from operator import ne
 
 import numpy as np
 from kaldialign import edit_distance
@@ -16,7 +18,19 @@ RESAMPLES = 2000
 def count_errors(split: Splitter, reference: str, texts: Iterable[str]) -> list[int]:
     """Return each text's edit distance from `reference`, in the words that `split` gives."""
     words = split(reference)
-    return [edit_distance(words, split(text))["total"] for text in texts]
+    return [_distance(words, split(text)) for text in texts]
+
+
+def _distance(one: list[str], other: list[str]) -> int:
+    """Return the edit distance. Only the part from the first to the last error needs aligning."""
+    for _ in "beginning", "end":
+        shared = next(compress(count(), map(ne, one, other)), min(len(one), len(other)))
+        one, other = one[shared:][::-1], other[shared:][::-1]
+    if len(one) > len(other):
+        one, other = other, one
+    if len(one) <= 1:
+        return len(other) - any(word in other for word in one)
+    return int(edit_distance(one, other)["total"])
 
 
 def error_rate(split: Splitter, references: Iterable[str], texts: Iterable[str]) -> float | None:
@@ -67,17 +81,16 @@ class Tally:
         self._changed += utterance.text(winner) != utterance.text(first)
         if utterance.reference is not None:
             texts = [hypothesis.text for hypothesis in utterance.hypotheses] or [""]
-            errors = count_errors(self._split, utterance.reference, texts)
+            words = self._split(utterance.reference)
+            errors = [_distance(words, self._split(text)) for text in texts]
             self._first_pass += errors[first]
             self._rescored += errors[winner]
             self._oracle += min(errors)
-            self._outcomes[
-                errors[first] - errors[winner], len(self._split(utterance.reference))
-            ] += 1
+            self._outcomes[errors[first] - errors[winner], len(words)] += 1
 
     def report(self, weights: Weights) -> Report:
         """Return the totals so far."""
-        words = sum(length * count for (_, length), count in self._outcomes.items())
+        words = sum(length * times for (_, length), times in self._outcomes.items())
 
         def rate(errors: int) -> float | None:
             return 100 * errors / words if words else None

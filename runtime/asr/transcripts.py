@@ -1,5 +1,6 @@
 """What a recogniser hands over: hypotheses, and the spoken words in their text."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -21,13 +22,14 @@ UNKNOWN_COST = 14.0
 Splitter = Callable[[str], list[str]]
 
 _NOTHING: Mapping[str, object] = MappingProxyType({})
-# [noise], <sil>, <|0.00|>, {breath}, ++COUGH++, !SIL, and the (2) of Sphinx's "read(2)".
+# [noise], <sil>, <|0.00|>, {breath}, ⁇, ++COUGH++, !SIL, %HESITATION, and the (2) of "read(2)".
 _MARKUP = (
-    r"\[[^\[\]]{1,40}\]|<[^<>\s]{1,40}>|\{[^{}\s]{1,40}\}"
-    r"|(?<!\S)(?:\+\+?[A-Za-z]+\+\+?|![A-Z_]{3,}|!sil)(?!\S)|(?<=[A-Za-z])\([0-9]\)(?!\S)"
+    r"\[[^\[\]]{1,40}\]|<(?!\s)[^<>]{1,40}(?<!\s)>|\{[^{}\s]{1,40}\}|⁇"
+    r"|(?<!\S)(?:\+\+?[A-Za-z]+\+\+?|[!%][A-Z_]{3,}|!sil)(?!\S)|(?<=[A-Za-z])\([0-9]\)(?!\S)"
 )
+_SIGN_OF_MARKUP = re.compile(rf"[\[<{{+!%(@#⁇{MARKER}]")
 # The markup that stands for something: a word that the recogniser lacks, or a gap between words.
-_MEANINGS = {"<unk>": " <unk> ", "[unk]": " <unk> ", "<space>": MARKER}
+_MEANINGS = {"<unk>": " <unk> ", "[unk]": " <unk> ", "⁇": " <unk> ", "<space>": MARKER}
 
 
 class Hypothesis(NamedTuple):
@@ -77,14 +79,14 @@ def in_order(texts: Sequence[str]) -> list[Hypothesis]:
 def spoken(text: str) -> str:
     """Return what was said, without a recogniser's markup, and with subword pieces joined.
 
-    "!SIL go [noise] home<eos>", "▁go ▁ho me" and "go ho@@ me" all hold the words "go home".
+    "!SIL go [noise] home<eos>", "▁go ▁ho me", "go ho@@ me" and "go ho ##me" all say "go home".
     """
-    if not compiled(rf"[\[<{{+!(@{MARKER}]").search(text):
+    if not _SIGN_OF_MARKUP.search(text):
         return text
     text = compiled(_MARKUP).sub(lambda found: _MEANINGS.get(found[0].lower(), " "), text)
     if MARKER in text:
         text = "".join(text.split()).replace(MARKER, " ").replace("<unk>", " <unk> ")
-    return text.replace("@@ ", "")
+    return compiled(r"@@ | ##(?=\w)").sub("", text)
 
 
 def split_words(text: str) -> list[str]:

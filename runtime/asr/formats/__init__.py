@@ -7,13 +7,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal, get_args
 
+from ...arguments import real_number, whole_number
 from ...errors import InputError
 from ...files.lines import read_fragments
 from ..lattice import PATHS
 from ..transcripts import Utterance
 from . import archives, json_lists, lattices
 from .archives import read_references
-from .fields import LONGEST_LIST
+from .fields import LONGEST_LIST, as_path
 from .nemo import read_nemo
 
 __all__ = ["Format", "read_nbest", "read_references"]
@@ -66,15 +67,16 @@ def read_nbest(
         beam_size: The rows for each utterance in NeMo's lists, if there is no manifest.
         acoustic_scale: Multiplies acoustic scores: by default 0.1 for Kaldi, and for an SLF
             lattice what its header says.
-        symbols: Kaldi's `words.txt`, for lattices whose labels are numbers.
+        symbols: Kaldi's `words.txt`, for lattices and lists whose words are numbers.
         paths: How many of a lattice's best paths become its hypotheses.
     """
-    path, texts = Path(path), None if references is None else Path(references)
-    if beam_size is not None and beam_size < 1:
-        raise InputError(f"--beam-size must be 1 or more, not {beam_size}.")
-    if not 0 <= (acoustic_scale or 0) <= 1000:
+    path = as_path(path, "N-best lists or lattices")
+    texts = None if references is None else as_path(references, "references")
+    table = None if symbols is None else as_path(symbols, "symbols")
+    beam_size = None if beam_size is None else whole_number(beam_size, "--beam-size", 1)
+    if not 0 <= real_number(acoustic_scale or 0, "--acoustic-scale") <= 1000:
         raise InputError(f"--acoustic-scale must be from 0 to 1000, not {acoustic_scale}.")
-    if not 1 <= paths <= LONGEST_LIST:
+    if whole_number(paths, "--paths", 1) > LONGEST_LIST:
         raise InputError(f"--paths must be from 1 to {LONGEST_LIST:,}, not {paths}.")
     kaldi_scale = KALDI_ACOUSTIC_SCALE if acoustic_scale is None else acoustic_scale
     match format := format or _format_of(path, encoding):
@@ -91,11 +93,10 @@ def read_nbest(
         case "espnet":
             utterances = archives.read_espnet(path, encoding)
         case "kaldi":
-            utterances = archives.read_kaldi(path, encoding, kaldi_scale)
+            utterances = archives.read_kaldi(path, encoding, kaldi_scale, table)
         case "nemo":
             utterances, texts = read_nemo(path, encoding, texts, beam_size), None
         case "kaldi-lattice":
-            table = None if symbols is None else Path(symbols)
             files = _lattices(path, encoding, format)
             utterances = lattices.read_kaldi(files, encoding, kaldi_scale, table, paths)
         case "slf":

@@ -138,8 +138,14 @@ def _rank(path: Path) -> str:
     return path.name.removesuffix("best_recog")
 
 
-def read_kaldi(folder: Path, encoding: str, acoustic_scale: float) -> Iterator[Utterance]:
-    """Yield the utterances of `folder`, or of the `archives.N` folders in it."""
+def read_kaldi(
+    folder: Path, encoding: str, acoustic_scale: float, symbols: Path | None
+) -> Iterator[Utterance]:
+    """Yield the utterances of `folder`, or of the `archives.N` folders in it.
+
+    With `symbols`, a text that is all numbers is looked up there.
+    """
+    table = None if symbols is None else read_symbols(symbols, encoding)
     jobs = sorted(folder.glob("archives.*"), key=lambda path: (len(path.name), path.name))
     with Archives() as archives:
         kinds = [_find((jobs or [folder])[0], names) for names in _KALDI_FILES]
@@ -154,8 +160,25 @@ def read_kaldi(folder: Path, encoding: str, acoustic_scale: float) -> Iterator[U
                 words, *costs = _require(entries, kinds, f"{name}-{rank}")
                 acoustic, lm = (cost.place.score(cost.value, "the cost") for cost in costs)
                 score = max(-(acoustic_scale * acoustic + lm), LOWEST_SCORE)
-                hypotheses.append(Hypothesis(words.place.text(words.value), score, {"rank": rank}))
+                text = words.place.text(words.value)
+                if table and all(map(str.isdecimal, numbers := text.split())):
+                    if missing := [number for number in numbers if number not in table]:
+                        raise words.place.error(f"{symbols} has no word {missing[0]:.20}.")
+                    text = " ".join(filter(None, map(table.get, numbers)))
+                hypotheses.append(Hypothesis(text, score, {"rank": rank}))
             yield Utterance(name, hypotheses)
+
+
+def read_symbols(path: Path, encoding: str) -> dict[str, str]:
+    """Return the word for each number in Kaldi's `words.txt`. Number 0 stands for no word."""
+    words = {}
+    for place, line in numbered_lines(path, encoding):
+        match line.split():
+            case [word, number] if number.isdecimal():
+                words[number] = word
+            case _:
+                raise place.error("expected a word and its number, as in Kaldi's words.txt.")
+    return words | {"0": ""}
 
 
 def _find(folder: Path, names: list[str]) -> str:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -70,6 +71,13 @@ class Place(NamedTuple):
                 f"{json_problem(error)}. Each line should be one whole JSON object."
             ) from None
         return self.record(value, "each line")
+
+
+def as_path(path: str | PathLike[str], contents: str) -> Path:
+    """Return the path that a caller gave, who may have given the file's `contents` instead."""
+    if not isinstance(path, (str, PathLike)):
+        raise InputError(f"Expected the path of a file of {contents}, not {path!r:.60}.")
+    return Path(path)
 
 
 def json_problem(error: Exception) -> str:

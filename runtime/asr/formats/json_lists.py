@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ...files.lines import LONGEST_LINE, read_fragments
-from ..transcripts import Hypothesis, Utterance, in_order
-from .fields import Place, json_problem, numbered_lines
+from ..transcripts import LOWEST_SCORE, Hypothesis, Utterance, in_order
+from .fields import LONGEST_TEXT, Place, json_problem, numbered_lines
 
 _RANK = re.compile(r"hyp_([0-9]{1,9})")
 _EXAMPLE = '[{"text": "hi", "score": -4.25}]'
@@ -118,6 +118,8 @@ def _hypotheses(
 ) -> list[Hypothesis]:
     """Check a list of objects, or of bare texts. Either all have a score, or none has."""
     place.check_list(len(entries))
+    if (plain := _plain(entries, text, score)) is not None:
+        return plain
     names = names or [f"hypothesis {number}" for number in range(1, len(entries) + 1)]
     records = {
         name: {text: entry} if isinstance(entry, str) else place.record(entry, name)
@@ -138,6 +140,21 @@ def _hypotheses(
                 )
         scores = [hypothesis.score for hypothesis in in_order(texts)]
     return list(map(Hypothesis, texts, scores, records.values()))
+
+
+def _plain(entries: list[Any], text: str, score: str) -> list[Hypothesis] | None:
+    """Return the usual list quickly: objects with a text and a finite score. Else return None."""
+    hypotheses = []
+    for entry in entries:
+        if type(entry) is not dict:
+            return None
+        words, number = entry.get(text), entry.get(score)
+        if type(words) is not str or len(words) > LONGEST_TEXT:
+            return None
+        if type(number) is not float or not abs(number) < -LOWEST_SCORE:
+            return None
+        hypotheses.append(Hypothesis(words, number, entry))
+    return hypotheses
 
 
 class _JsonStream:

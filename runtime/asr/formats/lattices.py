@@ -10,6 +10,7 @@ from pathlib import Path
 from ...errors import InputError
 from ..lattice import Arc, Lattice
 from ..transcripts import LOWEST_SCORE, Utterance
+from .archives import read_symbols
 from .fields import Place, numbered_lines
 
 MOST_ARCS = 1_000_000
@@ -18,8 +19,10 @@ _FILE_NAME = re.compile(
     r"(?:(?P<stem>[^.].*?)\.(?:lat|slf|htk)|lats?(?:\.[0-9]+)?)(?:\.txt)?(?:\.(?:gz|xz|bz2|zst))?",
     re.IGNORECASE,
 )
-# Labels that belong to the graph and not to the transcript.
-_NO_WORD = re.compile(r"<eps>|<epsilon>|</?s>|#[0-9]+|!(?:NULL|ENTER|EXIT|SENT_START|SENT_END)")
+# Labels that belong to the graph and not to the transcript. HTK's pauses are sil and sp.
+_NO_WORD = re.compile(
+    r"<eps>|<epsilon>|</?s>|#[0-9]+|!(?:NULL|ENTER|EXIT|SENT[-_](?:START|END))|sil|SIL|sp"
+)
 _END = -1  # the node that we add after a lattice's last ones
 _SLF_FIELD = re.compile(r"""([^\s=]+)=("(?:[^"\\]|\\.)*"(?!\S)|(?:[^\s\\]|\\.)*)|(\S+)""")
 _SLF_SHORT_NAMES = {
@@ -64,7 +67,7 @@ def read_kaldi(
     Each is an id on its own line, then `source target label graph,acoustic[,alignment]` for each
     arc and `state [graph,acoustic]` for each final state, and a blank line.
     """
-    read_symbols = cache(_read_symbols)
+    cached_symbols = cache(read_symbols)
     for file in files:
         for place, name, arcs in _kaldi_lattices(file, encoding, acoustic_scale):
             labels = {arc.word for arc in arcs} - {""}
@@ -76,7 +79,7 @@ def read_kaldi(
                         f"the labels of {name!r:.60} are numbers. Give the recogniser's words.txt "
                         "with --symbols."
                     )
-                words = read_symbols(table, encoding)
+                words = cached_symbols(table, encoding)
                 if missing := [label for label in labels - {"0"} if label not in words]:
                     raise place.error(
                         f"{name!r:.60} has the label {min(missing):.20}, which {table} lacks. "
@@ -149,17 +152,6 @@ def _negated(cost: str) -> float | str:
         return -float(cost)
     except ValueError:
         return cost
-
-
-def _read_symbols(path: Path, encoding: str) -> dict[str, str]:
-    words = {}
-    for place, line in numbered_lines(path, encoding):
-        match line.split():
-            case [word, number] if number.isdecimal():
-                words[number] = word
-            case _:
-                raise place.error("expected a word and its number, as in Kaldi's words.txt.")
-    return words | {"0": ""}
 
 
 def read_slf(

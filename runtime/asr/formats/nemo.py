@@ -56,7 +56,8 @@ def _check_cuts(path: Path, encoding: str, beam_size: int, lists: int) -> None:
 
     NeMo writes fewer rows when a beam has fewer hypotheses, and nothing marks where a list ends.
     Two rows of one list are usually alike, and the better comes first. A list is a *misfit* if two
-    of its own rows show fewer of these signs than the rows across one of its ends.
+    of its own rows show fewer of these signs than the rows across one of its ends. One misfit is
+    enough if those two rows show neither sign, and the rows across its end show both.
     """
     scores = (hypothesis.score for _, hypothesis in _rows(path, encoding))
     may_be_sorted = sum(one < other for one, other in pairwise(scores)) < lists
@@ -64,14 +65,15 @@ def _check_cuts(path: Path, encoding: str, beam_size: int, lists: int) -> None:
         (_are_alike(one, other) + (may_be_sorted and one.score >= other.score), place)
         for (_, one), (place, other) in pairwise(_rows(path, encoding))
     )
-    misfits, before, first_misfit = 0, 0, None
-    while beam_size > 1 and (own := list(islice(links, beam_size))):
+    misfits, before, first_misfit, is_certain = 0, 0, None, False
+    while beam_size > 1 and not is_certain and (own := list(islice(links, beam_size))):
         after = own.pop()[0] if len(own) == beam_size else 0
         signs, place = min(own)
         if signs < max(before, after):
-            misfits, first_misfit = misfits + 1, first_misfit or place
+            is_certain = max(before, after) - signs == 2
+            misfits, first_misfit = misfits + 1, place if is_certain else first_misfit or place
         before = after
-    if first_misfit and misfits > MOST_MISFITS * lists:
+    if first_misfit and (is_certain or misfits > MOST_MISFITS * lists):
         raise first_misfit.error(
             f"another utterance seems to begin here, so the lists are not {beam_size} rows each. "
             "NeMo's rows have no ids to align them by. Check --beam-size, pad the short lists with "

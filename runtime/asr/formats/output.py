@@ -48,7 +48,7 @@ def protect(option: str, output: File | None, *inputs: File | None) -> None:
     """Refuse to replace a file that is read."""
     if output is None or not (out := Path(output)).exists():
         return
-    for path in (Path(name) for name in inputs if name is not None):
+    for path in (Path(name) for name in inputs if isinstance(name, (str, PathLike))):
         inside = out.name in FOLDER_FILES and path.resolve() in out.resolve().parents
         if path.is_dir():
             inside |= any(map(out.samefile, lattice_files(path)))

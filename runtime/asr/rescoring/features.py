@@ -2,15 +2,15 @@
 
 import base64
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from itertools import accumulate
+from collections.abc import Collection, Iterable, Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...counts.table import table_log_probs
+from ...counts.table import MOST_DEPTH, table_log_probs
 from ...files.model_file import ModelFile
 from ...model import LanguageModel
 from ...state import State
@@ -22,6 +22,8 @@ from .weights import COLUMNS
 
 Array = NDArray[np.float64]
 
+# The tokens of context that the table of counts sees, for each of its weights.
+_DEPTHS = {"counts_weight": MOST_DEPTH, "bigram_weight": 1}
 # How the `seen` section of format 1 was hashed.
 _HASHES, _MIXER = 4, np.uint64(0x9E3779B97F4A7C15)
 _TABLES: WeakKeyDictionary[LanguageModel, tuple[NDArray[np.uint8] | None, dict[str, str]]]
@@ -45,8 +47,13 @@ class Features:
             _TABLES[lm] = _seen(lm.file), _syllables(lm.file)
         self._seen, self._syllables = _TABLES[lm]
 
-    def measure(self, placed: Sequence[tuple[Utterance, State]]) -> Measured:
-        """Measure each utterance's hypotheses after the state that comes with it."""
+    def measure(
+        self, placed: Sequence[tuple[Utterance, State]], wanted: Collection[str] = COLUMNS
+    ) -> Measured:
+        """Measure each utterance's hypotheses after the state that comes with it.
+
+        Features whose weights are not among `wanted` may be left at 0, to save time.
+        """
         lm, utterances = self.lm, [utterance for utterance, _ in placed]
         hypotheses = [hypothesis for own in utterances for hypothesis in own.hypotheses]
         features = np.zeros((len(hypotheses), len(COLUMNS)))
@@ -59,27 +66,31 @@ class Features:
         sequences = sequences.followed(END)
         ids, starts = sequences.ids, sequences.lengths.cumsum() - sequences.lengths
         own_log_probs = lm.scorer.token_log_probs(states, sequences).astype(np.float64)
-        lists = [[self.split(text) for text, _, _ in own.hypotheses] for own in utterances]
-        words = [words for own in lists for words in own]
+        needs_words = self.hotwords or "length_bonus" in wanted or "homophone_bonus" in wanted
+        words = [self.split(hypothesis.text) for hypothesis in hypotheses] if needs_words else []
 
         # First for each token, so that a hotword's tokens can be let off.
         is_unknown = ids == UNKNOWN
         log_probs = {"lm_weight": own_log_probs}
-        if tables := lm.scorer.tables:
-            log_probs["counts_weight"] = table_log_probs(tables, ids)
-            log_probs["bigram_weight"] = table_log_probs(tables, ids, depth=1)
+        if lm.scorer.tables and (names := [name for name in _DEPTHS if name in wanted]):
+            log_probs |= {
+                name: table_log_probs(lm.scorer.tables, ids, depth=_DEPTHS[name]) for name in names
+            }
         log_probs = {name: own - UNKNOWN_COST * is_unknown for name, own in log_probs.items()}
-        by_token = log_probs | {
-            "unknown_penalty": -1.0 * is_unknown,
-            "rarity_bonus": rarities(ids, len(lm.vocabulary)),
-        }
-        if self._seen is not None:
+        by_token = log_probs | {"unknown_penalty": -1.0 * is_unknown}
+        if "rarity_bonus" in wanted:
+            by_token["rarity_bonus"] = rarities(ids, len(lm.vocabulary))
+        if "novelty_penalty" in wanted and self._seen is not None:
             by_token["novelty_penalty"] = -_new_runs(self._seen, ids)
         for name, values in by_token.items():
             column[name][:] = np.add.reduceat(values, starts)
         column["score"][:] = [hypothesis.score for hypothesis in hypotheses]
-        column["length_bonus"][:] = list(map(len, words))
-        column["homophone_bonus"][:] = np.log([n for own in lists for n in self._homophones(own)])
+        if "length_bonus" in wanted:
+            column["length_bonus"][:] = list(map(len, words))
+        if "homophone_bonus" in wanted:
+            lists = pairwise([0, *accumulate(len(own.hypotheses) for own in utterances)])
+            counts = [count for first, end in lists for count in self._homophones(words[first:end])]
+            column["homophone_bonus"][:] = np.log(counts)
 
         for row, own in enumerate(words if self.hotwords else ()):
             matches = list(self.hotwords.find(own))
@@ -100,7 +111,8 @@ class Features:
         A recogniser that is sure of the sounds shares their probability among all the ways to
         write them. So each of many homophones scores lower than the audio warrants.
         """
-        sounds = [tuple(map(self._syllables.get, words, words)) for words in hypotheses]
+        syllables = self._syllables
+        sounds = [tuple(map(syllables.get, own, own) if syllables else own) for own in hypotheses]
         return list(map(Counter(sounds).__getitem__, sounds))
 
 

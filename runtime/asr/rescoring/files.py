@@ -96,7 +96,7 @@ def rescore(
     if isinstance(weights, (str, PathLike)):
         weights = Weights.read(weights)
     start = Weights(0.0) if weights is None else weights
-    rescorer = Rescorer(lm, start, hotwords=hotwords or (), carry=carry)
+    rescorer = Rescorer(lm, start, hotwords=hotwords, carry=carry)
     rescorer.weights = replace(start, **given)
 
     def read(path: File, references: File | None) -> Iterator[Utterance]:

@@ -1,12 +1,13 @@
 """`Rescorer`: reranking N-best lists and lattices with a language model."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...arguments import flag, listed
 from ...chunks import chunks
 from ...errors import InputError
 from ...model import LanguageModel
@@ -65,17 +66,19 @@ class Rescorer:
         lm: LanguageModel,
         weights: Weights,
         *,
-        hotwords: HotwordList = (),
+        hotwords: HotwordList | None = None,
         carry: bool = False,
     ) -> None:
+        if not isinstance(lm, LanguageModel):
+            raise InputError(f"Expected a model such as LanguageModel(path), not {lm!r:.60}.")
         if not isinstance(weights, Weights):
             raise InputError(
                 f"Expected weights such as Weights(lm_weight=0.3), not {weights!r:.60}. "
                 "For a file, call Weights.read."
             )
         self.lm, self.weights = lm, weights
-        self._features = Features(lm, Hotwords(lm, hotwords))
-        self._carry = carry
+        self._features = Features(lm, Hotwords(lm, () if hotwords is None else hotwords))
+        self._carry = flag(carry, "carry")
         self.reset()
 
     def reset(self) -> None:
@@ -93,14 +96,15 @@ class Rescorer:
 
         `as_written` counts punctuation, markup and digits as errors where the reference differs.
         """
-        free = [free] if isinstance(free, str) else free
+        free = [free] if isinstance(free, str) else listed(free, "names of weights")
         split = word_splitter(self.lm.tokenizer, as_written=as_written)
         guide = replace(self.weights, lm_weight=LATTICE_WEIGHTS.lm_weight)
         guide = guide if "lm_weight" in free else self.weights
         search = LatticeSearch(self._features, guide)
         features, errors = [], []
         hypotheses = references = 0
-        for batch, rows, _ in self._measure(utterances, Recording(self.lm, self._carry), search):
+        recording, wanted = Recording(self.lm, self._carry), {*free, *self.weights.in_use()}
+        for batch, rows, _ in self._measure(utterances, recording, search, wanted):
             ends = np.cumsum([len(utterance.hypotheses) for utterance in batch])
             for utterance, own in zip(batch, np.split(rows, ends[:-1]), strict=True):
                 if utterance.reference is None:
@@ -131,9 +135,9 @@ class Rescorer:
 
     def rerank(self, utterances: Iterable[Utterance]) -> Iterator[Ranking]:
         """Yield a ranking for each utterance in turn, reading a batch ahead."""
-        vector = self.weights.vector()
+        vector, wanted = self.weights.vector(), self.weights.in_use()
         search = LatticeSearch(self._features, self.weights)
-        for batch, features, own in self._measure(utterances, self._recording, search):
+        for batch, features, own in self._measure(utterances, self._recording, search, wanted):
             # Not a matrix product, whose rounding may depend on a row's place in the batch.
             log_probs, totals = own.tolist(), (features * vector).sum(1).tolist()
             end = 0
@@ -142,28 +146,38 @@ class Rescorer:
                 yield Ranking(utterance, log_probs[first:end], totals[first:end])
 
     def best(
-        self, hypotheses: Iterable[tuple[str, float]] | Iterable[str], *, context: str | None = None
+        self,
+        hypotheses: Iterable[tuple[str, float]] | Mapping[str, float] | Iterable[str],
+        *,
+        context: str | None = None,
     ) -> str:
         """Return the best of one utterance's (text, score) pairs, or of its texts, best first."""
-        if isinstance(hypotheses, str):
-            raise InputError("best takes a list of (text, score) pairs, not one text.")
-        given = list(hypotheses)
-        if len(texts := [text for text in given if isinstance(text, str)]) == len(given):
-            own = in_order(texts)
-        else:
-            own = list(map(_hypothesis, given))
-        return next(self.rerank([Utterance("", own, context=context)])).text
+        pairs = hypotheses.items() if isinstance(hypotheses, Mapping) else hypotheses
+        given: list[Any] = listed(pairs, "(text, score) pairs")
+        if all(isinstance(text, str) for text in given):
+            given = in_order(given)
+        return next(self.rerank([Utterance("", given, context=context)])).text
 
     def _measure(
-        self, utterances: Iterable[Utterance], recording: "Recording", search: LatticeSearch
+        self,
+        utterances: Iterable[Utterance],
+        recording: "Recording",
+        search: LatticeSearch,
+        wanted: Collection[str],
     ) -> Iterator[Measured]:
+        if isinstance(utterances, (str, Utterance)) or not isinstance(utterances, Iterable):
+            raise InputError(
+                f"Expected a list of utterances, not {utterances!r:.60}. "
+                "For a file, call read_nbest."
+            )
+
         def placed() -> Iterator[tuple[Utterance, State]]:
             for utterance in map(_checked, utterances):
                 state = recording.state_before(utterance)
                 yield search.extend(utterance, state), state
 
         batches = chunks(placed(), _characters, CHARACTERS_AT_ONCE, UTTERANCES_AT_ONCE)
-        return map(self._features.measure, batches)
+        return (self._features.measure(batch, wanted) for batch in batches)
 
 
 class Recording:
@@ -191,28 +205,28 @@ def _characters(placed: tuple[Utterance, State]) -> int:
 
 
 def _hypothesis(pair: object) -> Hypothesis:
-    if not isinstance(pair, (tuple, list)) or len(pair) not in (2, 3):
-        raise InputError(f"Expected a hypothesis as (text, score), not {pair!r:.60}.")
-    return Hypothesis(*pair)
+    """Return a hypothesis with a plain number for its score. NaN would win or lose by its place."""
+    if type(pair) is not Hypothesis:
+        if not isinstance(pair, (tuple, list)) or len(pair) not in (2, 3):
+            raise InputError(f"Expected a hypothesis as (text, score), not {pair!r:.60}.")
+        pair = Hypothesis(*pair)
+    text, given, fields = pair
+    try:  # A tensor is as good as a number.
+        score = math.nan if isinstance(given, str) else float(given)
+    except (TypeError, ValueError, OverflowError):
+        score = math.nan
+    if not isinstance(text, str) or not score < -LOWEST_SCORE:
+        raise InputError(
+            f"A hypothesis needs a text and a score such as -4.25, not {text!r:.60} and "
+            f"{given!r:.40}."
+        )
+    if score is given and score >= LOWEST_SCORE:
+        return pair
+    return Hypothesis(text, max(score, LOWEST_SCORE), fields)
 
 
 def _checked(utterance: Utterance) -> Utterance:
-    """Return the utterance with plain numbers for scores. NaN would win or lose by its place."""
     if not isinstance(utterance, Utterance):
         raise InputError(f"Expected an Utterance, as read_nbest gives, not {utterance!r:.60}.")
-    hypotheses = []
-    for hypothesis in utterance.hypotheses:
-        text, given, fields = (
-            hypothesis if type(hypothesis) is Hypothesis else _hypothesis(hypothesis)
-        )
-        try:  # A tensor is as good as a number.
-            score = math.nan if isinstance(given, str) else float(given)
-        except (TypeError, ValueError, OverflowError):
-            score = math.nan
-        if not isinstance(text, str) or not score < -LOWEST_SCORE:
-            raise InputError(
-                f"A hypothesis needs a text and a score such as -4.25, not {text!r:.60} and "
-                f"{given!r:.40}."
-            )
-        hypotheses.append(Hypothesis(text, max(score, LOWEST_SCORE), fields))
-    return utterance._replace(hypotheses=hypotheses)
+    hypotheses = listed(utterance.hypotheses, "hypotheses")
+    return utterance._replace(hypotheses=list(map(_hypothesis, hypotheses)))

@@ -74,6 +74,10 @@ class Weights:
         """Return the text that `read` takes."""
         return json.dumps(vars(self), indent=2)
 
+    def in_use(self) -> set[str]:
+        """Return the names of the weights that are not 0."""
+        return {name for name, value in vars(self).items() if value}
+
     def vector(self) -> NDArray[np.float64]:
         """Return the weight of each of the `COLUMNS`."""
         return np.array([1.0, *vars(self).values()])

@@ -274,6 +274,33 @@ def test_nemo_lists_of_unequal_sizes_are_never_misaligned(tmp_path, sizes, signs
     assert read(tmp_path, nemo(lists([2, 2, 2]))) == list(lists([2, 2, 2]).items())
 
 
+def test_one_uneven_pair_among_many_nemo_lists_is_named(tmp_path):
+    said, sizes = ["the cat sat", "a dog went home", "hello world"], [2] * 40 + [1, 3] + [2] * 9
+    lists = {
+        f"u{n}": ("", [(f"{said[n % 3]}{row}", n - row) for row in range(size)])
+        for n, size in enumerate(sizes)
+    }
+    with pytest.raises(InputError, match="line 82: another utterance seems to begin"):
+        read(tmp_path, nemo(lists))
+
+
+def test_kaldi_lists_of_numbers_are_looked_up_in_the_symbols(tmp_path):
+    (symbols := tmp_path / "words.txt").write_text("<eps> 0\nthe 1\ncat 2\n")
+    found = read(tmp_path, kaldi({"u": (None, [("1 0 2", -1), ("", -2)])}), symbols=symbols)
+    assert found == [("u", (None, [("the cat", -1), ("", -2)]))]
+    with pytest.raises(InputError, match=r"line 1: .*words\.txt has no word 3"):
+        read(tmp_path, kaldi({"u": (None, [("1 3", -1)])}), symbols=symbols)
+
+
+@pytest.mark.parametrize(
+    "options", [{"path": []}, {"references": {}}, {"paths": None}, {"beam_size": "2"}]
+)
+def test_an_option_of_the_wrong_type_is_refused(tmp_path, options):
+    save(tmp_path, json_lines(LISTS))
+    with pytest.raises(InputError):
+        next(read_nbest(**{"path": tmp_path / "nbest"} | options))
+
+
 def test_nemo_without_a_manifest_needs_the_beam_size(tmp_path):
     files = {"nbest": "a\t-1\n\t-inf\nnull\t-3\n{b}\t-4\n"}
     assert read(tmp_path, files, beam_size=2) == [

@@ -204,6 +204,11 @@ def test_several_lattices_may_share_a_file_however_it_is_saved(tmp_path, writer)
         assert found == [["the cat", "the sat"], ["the cat"]]
 
 
+def test_pauses_are_no_words(tmp_path):
+    arcs = [(0, 1, "sil", 0), (1, 2, "silk", 0), (2, 3, "sp", 0), (3, 4, "!SENT-END", 0)]
+    assert read(tmp_path, slf_on_nodes(arcs))[0].text(0) == "silk"
+
+
 def test_a_folder_of_both_kinds_needs_the_format(tmp_path):
     (tmp_path / "one.slf").write_text(slf_on_nodes(ARCS).replace("U=u", "V=1"))
     (tmp_path / "two.lat").write_text(kaldi(ARCS))

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from kaldialign import edit_distance
 
 from lmtool.runtime.asr import Hypothesis, Rescorer, Utterance, Weights, read_hotwords
-from lmtool.runtime.asr.error_rates import Tally, error_rate
+from lmtool.runtime.asr.error_rates import Tally, count_errors, error_rate
 from lmtool.runtime.asr.hotwords import parse_hotwords
 from lmtool.runtime.asr.rescoring import rescorer as rescoring
 from lmtool.runtime.asr.transcripts import LOWEST_SCORE, split_words, word_splitter
@@ -226,6 +227,7 @@ def test_context_is_carried_from_call_to_call(lm):
         [(-1, "a")],
         ["a", ("b", 1)],
         "ab",
+        None,
     ],
 )
 def test_what_is_no_list_of_hypotheses_is_refused(lm, hypotheses):
@@ -239,6 +241,32 @@ def test_texts_without_scores_are_ranked_by_their_order(lm):
     assert Rescorer(lm, Weights(1)).best([("the cat", -math.inf), ("b", np.float32(-9))]) == "b"
 
 
+def test_a_dictionary_of_scores_is_not_taken_for_texts_in_order(lm):
+    assert Rescorer(lm, Weights(0), hotwords=None).best({"a": -9, "b": -1}) == "b"
+
+
+def test_a_path_in_place_of_a_model_or_of_utterances_is_refused(lm):
+    with pytest.raises(InputError, match="LanguageModel"):
+        Rescorer(lm.path, Weights(1))
+    for wrong in "dev.jsonl", lm.path, utterance(("a", 0)):
+        with pytest.raises(InputError, match="read_nbest"):
+            Rescorer(lm, Weights(1)).tune(wrong)
+
+
+def test_the_weights_add_up_though_features_without_a_weight_are_skipped(workshop):
+    lm, names = workshop.model("chinese"), list(vars(Weights(0)))
+    lists = [utterance(("他在西安 zq", 0), ("她在西安 zq", 0)), utterance(("银行", 0))]
+
+    def totals(used):
+        weights = Weights(**{name: name in used for name in names})
+        rankings = Rescorer(lm, weights, hotwords=["西安"]).rerank(lists)
+        return np.concatenate([ranking.totals for ranking in rankings])
+
+    alone = {name: totals([name]) for name in names}
+    assert [name for name in names if not alone[name].any()] == ["novelty_penalty"]
+    assert totals(names) == pytest.approx(sum(alone.values()))
+
+
 MARKED_UP = [
     "go [noise] home",
     "go <sil> home",
@@ -248,6 +276,10 @@ MARKED_UP = [
     "▁go▁ho me <eos>",
     "g o <space> h o m e",
     "go ho@@ me",
+    "go ho ##me",
+    "go\xa0home\0",
+    "\x1b[32mgo home\x1b[0m",
+    "go %HESITATION <no speech> home",
     "<|0.00|> go home<|1.52|>",
     "<s> go(2) ++COUGH++ home {breath} </s>",
 ]
@@ -259,7 +291,7 @@ def test_markup_is_neither_charged_nor_counted_and_stays_in_the_text(any_lm):
     plain, *rankings = Rescorer(any_lm, weights).rerank(lists)
     assert [ranking.text for ranking in rankings] == MARKED_UP
     assert [r.totals[0] for r in rankings] == pytest.approx(plain.totals * len(MARKED_UP), abs=1e-3)
-    assert error_rate(word_splitter(any_lm.tokenizer), ["GO HOME"] * 10, MARKED_UP) == 0
+    assert error_rate(word_splitter(any_lm.tokenizer), ["GO HOME"] * len(MARKED_UP), MARKED_UP) == 0
 
 
 def test_only_words_earn_the_length_bonus(any_lm):
@@ -271,6 +303,7 @@ def test_only_words_earn_the_length_bonus(any_lm):
         "是，不。",
         "yes <unk>",
         "yes [UNK]",
+        "yes ⁇",
     ]
     (ranking,) = Rescorer(any_lm, Weights(0, 1)).rerank([utterance(*zip(texts, repeat(0)))])
     assert ranking.totals == [2] * len(texts)
@@ -329,6 +362,12 @@ def test_errors_count_each_han_character_and_each_other_word():
     found = tally.report(Weights(0))
     assert (found.first_pass, found.rescored, found.oracle) == (600 / 8, 300 / 8, 200 / 8)
     assert (found.changed, found.utterances, found.references, found.words) == (2, 5, 4, 8)
+
+
+@given(st.text("ab", max_size=7), st.lists(st.text("abc", max_size=7), min_size=10, max_size=10))
+def test_errors_are_the_edit_distance_of_the_whole_texts(reference, texts):
+    expected = [edit_distance(reference, text)["total"] for text in texts]
+    assert count_errors(list, reference, texts) == expected
 
 
 def test_the_interval_is_as_wide_as_theory_says():
