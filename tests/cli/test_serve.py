@@ -68,15 +68,30 @@ def test_pinyin_is_converted_alike_whatever_was_asked_before(chinese):
     assert results(chinese, {"method": "convert", "keys": "nihc"}, layout="xiaohe") == [["你好"]]
 
 
+def test_a_client_can_follow_the_text_and_insert_a_word(lm):
+    *_, first, second, inserted = results(
+        lm,
+        {"method": "follow", "context": "See you "},
+        {"method": "press", "key": "t"},
+        {"method": "press", "key": "other"},
+        {"method": "insert", "text": "See you tpm", "word": "tomorrow"},
+    )
+    assert (first["candidates"][0], second["commit"]) == ("tomorrow", "t")
+    assert inserted == "See you tomorrow"
+
+
 def test_sessions_are_kept_apart(chinese):
     keys = zip("nwio", "abab", strict=True)
-    *_, chosen, closed = results(
+    *_, turned, _, chosen, closed = results(
         chinese,
         *({"method": "press", "key": key, "session": name} for key, name in keys),
+        {"method": "turn", "pages": 1, "session": "a"},
+        {"method": "select", "steps": 0, "session": "b"},
         {"method": "choose", "place": 0, "session": "b"},
         {"method": "close", "session": "a"},
     )
     assert (chosen["commit"], closed["commit"]) == ("我", "ni")
+    assert turned["page"] == 1
 
 
 @pytest.mark.parametrize(

@@ -44,6 +44,9 @@ class Methods:
     def complete(self, text: str, k: int = 5) -> Json:
         return [candidate._asdict() for candidate in self._completer.complete(text, k)]
 
+    def insert(self, text: str, word: str) -> Json:
+        return self._completer.insert(text, word)
+
     def correct(self, word: str, context: str = "", k: int = 3) -> Json:
         return [candidate._asdict() for candidate in self._completer.correct(word, context, k)]
 
@@ -77,6 +80,12 @@ class Methods:
 
     def select(self, steps: int, session: Name = 0) -> Json:
         return self._session(session).select(_bounded(steps))._asdict()
+
+    def turn(self, pages: int, session: Name = 0) -> Json:
+        return self._session(session).turn(_bounded(pages))._asdict()
+
+    def follow(self, context: str, session: Name = 0) -> None:
+        self._session(session).follow(context)
 
     def flush(self, session: Name = 0) -> Json:
         return self._session(session).flush()._asdict()

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Literal, NamedTuple, get_args
 
+from ...arguments import whole_number
 from ...errors import InputError
 from ..completion import Completer
 from ..pinyin import PinyinInput
@@ -82,6 +83,8 @@ class Session(ABC):
 
     def follow(self, context: str) -> None:
         """Take the application's word for the text before the cursor, unless keys are waiting."""
+        if not isinstance(context, str):
+            raise InputError(f"Expected text as the context, not {context!r:.60}.")
         is_same = self._is_known and context[-200:] == self._text[-200:]
         if not (self.view.preedit or is_same):
             self.reset(context)
@@ -108,14 +111,14 @@ class Session(ABC):
 
     def choose(self, place: int) -> Reply:
         """Take a candidate of the page in view, counted from 0."""
-        if not 0 <= place < len(self.view.candidates):
+        if not whole_number(place, "place", 0) < len(self.view.candidates):
             raise InputError(f"There is no candidate {place} among {len(self.view.candidates)}.")
         self._start()
         self._choose(self.view.page * self._page_size + place, self.view.candidates[place])
         return self._reply(True)
 
     def select(self, steps: int) -> Reply:
-        """Move the highlight, on to another page if need be. It stops at the list's ends."""
+        """Move the highlight, on to another page if need be. Past the list's end, it stays put."""
         self._start()
         index = self.view.page * self._page_size + self.view.selected
         page, place = divmod(max(0, index + steps), self._page_size)

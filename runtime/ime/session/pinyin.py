@@ -4,6 +4,8 @@ from ..pinyin import PinyinInput
 from .base import PAGE_SIZE, Reply, Session, character_of
 
 MOST_WAITING = 200  # pinyin keys, after which they are converted without being asked
+ADDRESSES = "www.", "http:", "https:"  # Keys that begin so are not converted.
+IN_NUMBERS = ".:%"  # After a digit, these marks wait with the keys.
 
 
 class PinyinSession(Session):
@@ -39,12 +41,18 @@ class PinyinSession(Session):
 
     def _press_while_waiting(self, key: str) -> Reply:
         ime, character = self._ime, character_of(key)
-        if key in ("-", "="):
-            return self.turn(1 if key == "=" else -1)
+        in_number = ime.preedit[: ime.cursor].rstrip(IN_NUMBERS)[-1:].isdecimal()
+        is_address = (ime.preedit + character).startswith(ADDRESSES)
         if key == " ":
-            return self.choose(self.view.selected)
-        if character.isdecimal():
-            in_number = ime.preedit[: ime.cursor][-1:].isdecimal()
+            return self.flush() if is_address else self.choose(self.view.selected)
+        if character and (is_address or (in_number and character in IN_NUMBERS)):
+            self._type(character)
+        elif key in ("-", "="):
+            page = self.view.page
+            if self.turn(1 if key == "=" else -1).page != page:
+                return self.view
+            self._type(key)  # There is no such page, so it is the hyphen of "e-mail".
+        elif character.isdecimal():
             if key == character and not in_number and 0 < int(key) <= len(self.view.candidates):
                 return self.choose(int(key) - 1)
             self._type(character)
@@ -58,6 +66,8 @@ class PinyinSession(Session):
         elif key in ("home", "end"):
             ime.cursor = len(ime.preedit) * (key == "end")
         elif key == "escape":
+            while self._chosen and (undone := ime.undo()):  # A dropped choice teaches nothing.
+                self._chosen = self._chosen.removesuffix(undone)
             self._move_to(self._text)
         elif key == "enter":
             return self.flush()
@@ -71,8 +81,11 @@ class PinyinSession(Session):
 
     def _type(self, key: str) -> None:
         if len(self._ime.preedit) >= MOST_WAITING:
-            self._convert_all()
+            self._flush() if self._is_address() else self._convert_all()
         self._ime.type(key)
+
+    def _is_address(self) -> bool:
+        return self._ime.preedit.startswith(ADDRESSES)
 
     def _convert_all(self) -> None:
         index = self.view.page * self._page_size + self.view.selected
@@ -101,9 +114,12 @@ class PinyinSession(Session):
 
     def _preedit(self) -> tuple[str, int, str]:
         ime, chosen = self._ime, self._chosen
-        return chosen + ime.preedit, len(chosen) + ime.cursor, " ".join(ime.segments)
+        hint = "" if self._is_address() else " ".join(ime.segments)
+        return chosen + ime.preedit, len(chosen) + ime.cursor, hint
 
     def _page(self, page: int) -> list[str]:
+        if self._is_address():
+            return []
         if self._ime.preedit:
             return [candidate.text for candidate in self._ime.candidates(self._page_size, page)]
         return self._ime.predictions(self._page_size) if self._is_offering and not page else []

@@ -43,6 +43,9 @@ class WordSession(Session):
         character, last, self._last = character_of(key), self._last, None
         is_inner = bool(self._word and character) and character in APOSTROPHES + "-"
         if character and (is_letter(character) or is_inner):
+            if last and last.text.endswith(".") and self.can_erase:
+                # That was no full stop, but part of an address or a file's name: "teh.org".
+                self._text = f"{self._text[: -len(last.text)]}{last.typed}."
             if len(self._word) >= LONGEST_WORD:
                 self._flush()
             self._word += character
@@ -150,6 +153,7 @@ class WordSession(Session):
         text, size = self._text + self._word, self._page_size
         words = [word for word, _ in self._completer.complete(text, size * (page + 1))]
         if self._pending and self._word not in words[:size]:  # Choosing it keeps it as typed.
+            words = [word for word in words if word != self._word]
             words.insert(size - 1, self._word)
         if not self.can_erase:
             words = [w for w in words if self._completer.insert(text, w).startswith(self._text)]

@@ -71,6 +71,21 @@ def test_the_keypad_types_digits_among_pinyin(chinese):
     assert TextField(chinese).press(*"wo", "keypad1", "2", *"ge") == ("", "wo12ge")
 
 
+def test_numbers_hyphens_and_addresses_keep_their_marks(chinese):
+    assert TextField(chinese).press(*"wo", "keypad3", *".5 ")[0] == "我3.5"
+    assert TextField(chinese).press(*"e-mail", "enter")[0] == "e-mail"
+    assert TextField(chinese).press(*"www.ni2.cn/a=1 nihao ")[0] == "www.ni2.cn/a=1你好"
+
+
+def test_escape_unlearns_the_choices_that_it_drops(chinese):
+    field = TextField(chinese)
+    field.press(*"likun")
+    field.choose("里")
+    assert field.learned
+    assert field.press("escape") == ("", "")
+    assert not field.learned
+
+
 def test_a_choice_can_be_undone_while_keys_wait(chinese):
     field = TextField(chinese)
     field.press(*"likun")
@@ -126,6 +141,12 @@ def test_a_stray_space_is_mended_only_where_text_can_be_erased(lm):
     field = TextField(lm)
     field.session.can_erase = False
     assert field.press(*"See you tomo rrow.")[0].count(" ") == 3
+
+
+def test_a_dot_inside_a_name_corrects_nothing(lm):
+    field = TextField(lm)
+    assert field.press(*"A dog saw teh.")[0] == "A dog saw the."
+    assert field.press(*"org ")[0] == "A dog saw teh.org "
 
 
 def test_a_word_that_is_erased_at_once_is_not_learned(lm):
@@ -195,7 +216,7 @@ def test_no_typed_character_vanishes_unseen(any_lm, keys):
     for key in keys:
         before = field.text, field.view
         field.press(key)
-        turns_a_page = key == "-" and field.sessions.pinyin
+        turns_a_page = key == "-" and field.sessions.pinyin and before[1].page
         if len(key) == 1 and not turns_a_page:
             assert (field.text, field.view.preedit) != (before[0], before[1].preedit)
 
@@ -205,6 +226,8 @@ def test_mistakes_are_explained(lm):
     for call, message in (
         (lambda: session.press("Return"), "one character"),
         (lambda: session.choose(0), "no candidate"),
+        (lambda: session.choose("1"), "place"),
+        (lambda: session.follow(None), "Expected text"),
         (lambda: session.reset(field="secret"), "password"),
         (lambda: Sessions(lm, layout="xiaohe"), "Chinese"),
     ):
