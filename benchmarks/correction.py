@@ -13,6 +13,7 @@ import json
 import random
 import re
 import time
+from collections import Counter
 from collections.abc import Callable
 from importlib.resources import files
 from pathlib import Path
@@ -21,16 +22,17 @@ import numpy as np
 
 from lmtool import LanguageModel
 from lmtool.runtime.ime import Completer
-from lmtool.runtime.prediction.correction import Corrector
+from lmtool.runtime.prediction.correction import Corrector, Keys
 from lmtool.runtime.prediction.correction_costs import Costs, Keyboard
 
 Row = tuple[str, str, str]
 Correct = Callable[[str, str], str]  # from the context and a word to its correction
 RIVALS = 10  # guesses that the fit keeps for each word
-RIGHT_WORDS_PER_SLIP = 2  # how much more a changed word hurts than a slip that stays
+SAFE_LEAD = 6  # nats; the fit learns nothing from a right word that is so far ahead
+MOST_CHANGED = 0.003  # the share of right words that `Costs.caution` lets be changed
 UNKNOWN_WORDS_WEIGHT = 4  # Users' text has more of them than the corpus's held-out part has.
 RARE = 5000  # a rank in the vocabulary
-WORD = re.compile(r"(?<!\S)[A-Za-z]{2,24}(?![\w'’])")
+WORD = re.compile(r"(?<!\S)[A-Za-z]{1,24}(?![\w'’])")
 
 
 def read_rows(path: Path) -> list[list[str]]:
@@ -99,7 +101,7 @@ def measure(lm: LanguageModel, correct: Correct, rows: list[Row]) -> dict[str, f
 
 
 def fit(lm: LanguageModel, rows: list[Row]) -> Costs:
-    """Return the costs under which the intended words are likeliest.
+    """Return the costs under which the intended words are likeliest, made cautious.
 
     A score is linear in the costs while its cheapest edits stay the same, so the model runs once,
     and the slopes come from nudging each cost.
@@ -107,25 +109,29 @@ def fit(lm: LanguageModel, rows: list[Row]) -> Costs:
     import torch
 
     corrector, cases = Corrector(lm), []
+    repeats = Counter(row[1:] for row in rows)  # A common word's slips come up again and again.
     for context, typed, meant in rows:
-        asked = [(context, typed, meant, 1), (context, meant, meant, RIGHT_WORDS_PER_SLIP)]
+        asked = [(context, typed, meant, repeats[typed, meant] ** -0.5), (context, meant, meant, 1)]
         # The list of slips lacks names and rare words, so those come from the context.
         for before, word in (words := words_of(context)):
-            if corrector.rank(word := word.lower()) > RARE:
-                weight = RIGHT_WORDS_PER_SLIP / len(words)
-                weight *= 1 if corrector.knows(word) else UNKNOWN_WORDS_WEIGHT
-                asked.append((before, word, word, weight))
-        for before, word, right, weight in asked:
-            guesses, scores = corrector.search(before, word, {})
+            if corrector.rank(word.lower()) > RARE:
+                weight = 1 if corrector.knows(word.lower()) else UNKNOWN_WORDS_WEIGHT
+                asked.append((before, word, word.lower(), weight / len(words)))
+        for number, (before, word, right, weight) in enumerate(asked):
+            keys = Keys(word.lower(), not word.islower())
+            guesses, scores = corrector.search(before, keys, {})
             places = dict.fromkeys([0, *(-scores).argsort()[: RIVALS - 1].tolist()])
             kept = [guesses[place] for place in places if np.isfinite(scores[place])]
-            if right in (rivals := [guess.word for guess in kept]):
-                cases.append((word, kept, rivals.index(right), weight))
+            rivals = [guess.word for guess in kept]
+            is_safe = number and scores[0] > scores[1:].max(initial=-np.inf) + SAFE_LEAD
+            if right in rivals and not is_safe:
+                is_counted = number == 1 and corrector.knows(right)
+                cases.append((keys, kept, rivals.index(right), weight, is_counted))
 
     def score(costs: Costs) -> np.ndarray:
         corrector.keyboard, scores = Keyboard(costs), np.full((len(cases), RIVALS), -99.0)
-        for row, (word, guesses, _, _) in zip(scores, cases, strict=True):
-            row[: len(guesses)] = corrector.scores(word, guesses)
+        for row, (keys, guesses, *_) in zip(scores, cases, strict=True):
+            row[: len(guesses)] = corrector.scores(keys, guesses)
         return scores
 
     start, nudge = Costs(), 0.01
@@ -144,7 +150,11 @@ def fit(lm: LanguageModel, rows: list[Row]) -> Costs:
         return total
 
     optimizer.step(loss)
-    return Costs(*np.add(start, change.detach().numpy()).round(2).tolist())
+    costs = Costs(*np.add(start, change.detach().numpy()).tolist())
+    right = score(costs)[[case[4] for case in cases]]
+    deficits = np.sort(right[:, 1:].max(1) - right[:, 0])
+    caution = costs.caution + deficits[-1 - int(MOST_CHANGED * len(rows))]
+    return Costs(*np.round(costs._replace(caution=caution), 2).tolist())
 
 
 def main() -> None:

@@ -12,8 +12,8 @@ from ..errors import InputError
 from ..lazy import lazy
 from ..model import LanguageModel
 from ..prediction import Candidate
-from ..prediction.context import follow_case, split_at_cursor
-from ..prediction.correction import Corrector, corrector_of, is_word
+from ..prediction.context import APOSTROPHES, follow_case, split_at_cursor
+from ..prediction.correction import Corrector, Keys, corrector_of, is_word
 from ..prediction.correction_costs import LONGEST
 from ..text.characters import HAN, compiled, fold_apostrophes, has_han
 from .memory import LONGEST_TEXT, Entry, UserMemory
@@ -25,12 +25,13 @@ SPARE = 3  # further candidates that the user's counts may lift into view
 BEGUN_LIFT = 30
 # The probabilities from which `autocorrect` replaces a string that is no word, and a word.
 SURE, SURE_OF_A_WORD = 0.75, 0.9
-# An unknown word with a capital inside a sentence is often a name, and one in capitals an acronym.
-NAME_BONUS = 4.0
+# A word with a capital inside a sentence is often a name or an acronym. It gains the first of
+# these, and a correction that is no name loses the second.
+NAME_BONUS, NO_NAME = 4.0, 3.0
 # A completion with a slip is looked for only if an exact one is less likely than this.
 EXACT_ENOUGH = -7.0
 SHORTEST_WITH_A_SLIP = 3
-UNFINISHED = 1.0  # a slip's extra cost in a completion, where many more words compete
+UNFINISHED = 2.8  # a slip's extra cost in a completion, where many more words compete
 
 
 class Correction(NamedTuple):
@@ -122,6 +123,8 @@ class Completer:
         before, word = split_at_cursor(text)
         if not _stands_alone(before):  # It is part of an address, a path or a compound.
             return None
+        if word.endswith(tuple(APOSTROPHES)) and not before.endswith(tuple("'‘")):
+            return None  # It was cut short on purpose, as "goin'" is.
         earlier, last = split_at_cursor(before[:-1] if before.endswith(" ") else "")
         asked = [(word, before)]
         if last and word and _stands_alone(earlier) and self._may_join(lowered(last + word)):
@@ -129,6 +132,8 @@ class Completer:
         for typed, context in asked:
             for meant, log_prob in self.correct(typed, context, 1):
                 is_new = meant != typed and (typed == word or " " not in meant)
+                if len(typed) == 1 and lowered(meant) != lowered(typed):
+                    continue  # A letter alone may be "plan b", or "u" for "you".
                 is_real = all(map(self._corrector.is_real, lowered(typed).split(" ")))
                 if is_new and log_prob >= math.log(SURE_OF_A_WORD if is_real else SURE):
                     return Correction(typed, meant)
@@ -143,9 +148,10 @@ class Completer:
         if not self.learning or not word or any(map(str.isdigit, word)):
             return
         after = _last_word(context)
+        is_shouted = word.isupper() and split_at_cursor(context.rstrip(" "))[1].isupper()
         if not after and word[1:].islower() and (old := self.memory.get(Entry(word))):
             word = old.text  # The capital may only mark the start of a sentence.
-        elif not after and word.istitle() and word.lower() in self._lm.vocabulary:
+        elif word.lower() in self._lm.vocabulary and (is_shouted or (word.istitle() and not after)):
             word = self._corrector.spell(word.lower())
         self.memory.learn(dict.fromkeys([Entry(word), Entry(word, after=after)]))
 
@@ -192,13 +198,14 @@ class Completer:
         return [Candidate(spellings[word], min(0.0, math.log(own[word]))) for word in best]
 
     def _may_correct(self, typed: str) -> bool:
-        """Whether it is one or two words, and neither is the user's own."""
+        """Whether it is one or two words in the model's script, and neither is the user's own."""
         words = lowered(typed).split(" ")
         return (
             len(words) <= 2
             and len(lowered(typed)) <= LONGEST
             and not has_han(typed)
             and all(is_word(word) and not self._own.has(word) for word in words)
+            and not any(map(self._corrector.is_foreign, words))
         )
 
     def _may_join(self, word: str) -> bool:
@@ -211,11 +218,16 @@ class Completer:
         if word.endswith("'s") and not self._corrector.knows(word):
             word, ending = word[:-2], "'s"
         own = self._own.like(word, _last_word(context), unfinished)
-        guesses, scores = self._corrector.search(context, word, own, unfinished=unfinished)
+        keys = Keys(word, typed != typed.lower(), unfinished)
+        guesses, scores = self._corrector.search(context, keys, own)
         starts_sentence = context.rstrip(" ")[-1:] in "\n.!?"
-        looks_named = not typed[starts_sentence:].islower() and typed[starts_sentence:].strip()
-        if looks_named and not self._corrector.knows(word):
+        inner = typed[starts_sentence:]
+        is_shouted = typed.isupper() and self._corrector.knows(word)
+        if inner != inner.lower() and not is_shouted:
             scores[0] += NAME_BONUS
+            if not typed.isupper():
+                is_name = [self._corrector.is_name(g.word) or g.word in own for g in guesses[1:]]
+                scores[1:] -= NO_NAME * np.logical_not(is_name)
         pairs = zip(guesses, scores.tolist(), strict=True)
         return {guess.word + ending: score for guess, score in pairs if score > -math.inf}
 
@@ -225,6 +237,8 @@ class Completer:
             is_i = word.partition("'")[0] == "i" and self._corrector.spell("i") == "I"
             return "I" + typed[1:] if is_i else typed
         spelling = self._own.spelling(word) or self._corrector.spell(word)
+        if self._corrector.knows(word) and not self._own.is_listed(word):
+            spelling = self._corrector.spell(word)  # It may have been learned from a title.
         if "’" in typed:
             spelling = spelling.replace("'", "’")
         # After a slip, the typed capitals no longer line up with the word's letters.

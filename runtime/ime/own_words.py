@@ -66,6 +66,11 @@ class OwnWords:
             return entry.text
         return self._imported().spellings.get(word)
 
+    def is_listed(self, word: str) -> bool:
+        """Whether a lower-case word was added or imported, and not merely learned."""
+        entry = self.memory.get(Entry(word))
+        return bool(entry and entry.added) or word in self._imported().spellings
+
     def _imported(self) -> "_Imports":
         if self._imports.entries is not self.memory.imported:
             self._imports = _Imports(self.memory.imported)

@@ -6,6 +6,7 @@ of the edits that would turn it into the typed keys.
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import filterfalse
 from typing import TYPE_CHECKING, NamedTuple
@@ -16,13 +17,14 @@ from numpy.typing import NDArray
 
 from ..engines.interface import Floats, Ids
 from ..state import State
+from ..text.characters import has_han
 from ..vocabulary.ids import UNKNOWN
 from .correction_costs import (
     ABOVE_THE_SPACE_BAR,
     LONGEST,
     Costs,
+    Habits,
     Keyboard,
-    LetterTrigrams,
     Spellings,
     encode,
     plain,
@@ -33,20 +35,17 @@ if TYPE_CHECKING:
     from ..model import LanguageModel
 
 NEAR_WORDS = 32  # how many of the vocabulary's words get an exact edit cost
-MOST_READ = 4  # guesses of several whole-word tokens that the model reads
 MOST_ENDED = 8  # guesses of pieces of which it is asked whether the word ends there
-HOPELESS = 6.0  # nats behind the best guess
+HOPELESS = 3.0  # A guess of several words or tokens is not read from so many nats behind the best.
 # Before it is read, a second word is hoped to have a probability of its rank to this power.
 HOPE = -0.5
-# People leave out apostrophes and accents on purpose. That costs this much in place of
-# `Costs.slip` where both spellings are words, as "its" and "it's" are.
-UNMARKED = 1.5
-NO_WORD = 6.0  # against "dont", however often the corpus has it
-# A corpus has its own typos. A word this rare is taken for one if a word so many times commoner
-# by rank differs only by a swap ("wierd") or by what is hard to hear ("seperate").
-TYPO_RANK, TYPO_RATIO = 5000, 5
-TYPO, FOR_A_TYPO = 1.5, 2.0  # what it loses, and what that other word gains
+NO_WORD = 8.0  # against "dont", however often the corpus has it
+# A corpus has its own typos. A word this rare may be one: see `_is_typo`.
+TYPO_RANK = 5000
+TYPO, FOR_A_TYPO = 4.0, 2.0  # what it loses, and what the right word gains
+POSSESSIVE = 2.5  # against "dog's" for "dogs", which only the next word could settle
 LONE_STEM = 7.0  # "don" has nearly all its probability from "don't"
+RAREST_LETTER = 0.0005  # the least share of a letter that belongs to the model's alphabet
 OWN_RANK = 1000  # A user's word is trusted as much as the vocabulary's word of this rank.
 
 _PRONOUNS = "i you he she it we they that there who what where how"
@@ -63,8 +62,17 @@ _CONTRACTIONS = {
 _NO_WORDS = {
     stem + clitic[1:] for clitic, stems in _CONTRACTIONS.items() for stem in stems.split()
 } - {"its", "lets", "were", "whore", "well", "ill", "hell", "shell", "id", "wed", "shed"}
-_SPELLED_BY_EAR = re.compile(r"(?<=.)[aeiou](?=.)|(.)(?=\1)")  # inner vowels, doubled letters
+_DOUBLED = re.compile(r"(.)\1+")
+_ENDINGS = re.compile(r"(?:s|e?d|ing|ly|e?r|ness|less)$")
 _WORD = re.compile(r"[^\W\d_]+(?:'[^\W\d_]+)*")
+
+
+class Keys(NamedTuple):
+    """What was typed."""
+
+    word: str  # in lower case
+    has_capital: bool = False
+    unfinished: bool = False  # If so, longer words whose beginning looks like it are guessed too.
 
 
 class Guess(NamedTuple):
@@ -112,9 +120,26 @@ class Corrector:
         words += self._contractions.items()
         self._spellings = Spellings([text for text, _ in words])
         self._firsts: Ids = np.array([token for _, token in words], np.int64)
-        self._trigrams = LetterTrigrams(self._spellings.codes)
-        letters = {letter for text in parts.texts for letter in text if letter.isalpha()}
-        self._alphabet = [*sorted(letters)[:40], "'", " "]
+        self._habits = Habits(self._spellings, self._firsts)
+        spelling = lm.vocabulary.spelling
+        self._names = {
+            text
+            for text, token in words
+            if not (parts.in_pieces or parts.is_upper_case or text.partition("'")[0] == "i")
+            and spelling(self._tokens.get(text, [token])[0]).istitle()
+        }
+        # The letters of the model's language, without those that only a few foreign words have.
+        letters = Counter(filter(str.isalpha, "".join(t for t in parts.texts if not has_han(t))))
+        least = letters.total() * RAREST_LETTER
+        self._alphabet = [letter for letter, count in letters.most_common(40) if count > least]
+
+    def is_foreign(self, word: str) -> bool:
+        """Whether the word is in another script than the model's."""
+        return set(plain(word)).isdisjoint(self._alphabet)
+
+    def is_name(self, word: str) -> bool:
+        """Whether the corpus usually gave the word a capital."""
+        return word in self._names
 
     def knows(self, word: str) -> bool:
         """Whether the vocabulary lists the word."""
@@ -142,13 +167,13 @@ class Corrector:
         return self._parts.spell((self._tokens[stem][0],)) + mark + clitic
 
     def search(
-        self, context: str, typed: str, own: Mapping[str, float], *, unfinished: bool = False
+        self, context: str, keys: Keys, own: Mapping[str, float]
     ) -> tuple[list[Guess], NDArray[np.float64]]:
-        """Return guesses and their scores. The first guess is `typed` itself.
+        """Return guesses and their scores. The first guess is the typed word itself.
 
-        `own` has the log-probabilities of the user's words that look like `typed`. If `typed` is
-        `unfinished`, longer words whose beginning looks like it are guessed too.
+        `own` has the log-probabilities of the user's words that look like the typed one.
         """
+        typed, _, unfinished = keys
         state = self._reader.state(context)
         recent, log_probs = self._recent
         if recent is not state:
@@ -161,40 +186,44 @@ class Corrector:
             if word not in found or found[word].log_prob < log_prob or not found[word].is_read:
                 found[word] = Guess(word, log_prob, OWN_RANK)
         guesses = list(found.values())
-        scores = self.scores(typed, guesses, unfinished=unfinished)
-        self._read(state, guesses, scores)
+        scores = self.scores(keys, guesses)
+        (self._read_pieces if self._parts.in_pieces else self._read_words)(state, guesses, scores)
         return guesses, scores
 
-    def scores(
-        self, typed: str, guesses: list[Guess], *, unfinished: bool = False
-    ) -> NDArray[np.float64]:
+    def scores(self, keys: Keys, guesses: list[Guess]) -> NDArray[np.float64]:
         """Return the score of each guess, under the present `keyboard`."""
-        costs = self.keyboard.costs
+        (typed, has_capital, unfinished), costs = keys, self.keyboard.costs
         words, log_probs, ranks, _ = zip(*guesses, strict=True)
-        edits = self.keyboard.distances(typed, encode(words), unfinished=unfinished)
-        slips = [costs.slip] * len(words)
-        doubt = 0.0
+        habits = self._habits.of(typed)
+        edits = self.keyboard.distances(typed, encode(words), habits, unfinished=unfinished)
+        slips = [costs.slip + costs.one_letter * (len(word) == 1) for word in words]
+        doubt, is_no_word = 0.0, typed in _NO_WORDS
         for place, word in enumerate(words[1:], 1):
-            if not word.isascii() or "'" in word:
-                if self._lacks_marks(typed, word):
-                    slips[place] = 0.0 if typed in _NO_WORDS else UNMARKED
-                    doubt = max(doubt, NO_WORD * (typed in _NO_WORDS))
-            elif ranks[0] > max(TYPO_RANK, TYPO_RATIO * ranks[place]) and _is_typo(typed, word):
+            if is_no_word and word.replace("'", "") == typed:
+                slips[place] -= FOR_A_TYPO
+                doubt = NO_WORD
+            elif ranks[0] > TYPO_RANK and _is_typo(typed, word, ranks[0] / ranks[place]):
                 slips[place] -= FOR_A_TYPO
                 doubt = max(doubt, TYPO)
+            elif word[-2:] == "'s" and not self.knows(word):
+                slips[place] += POSSESSIVE
         scores: NDArray[np.float64] = np.subtract(log_probs, slips) - edits
-        scores[0] = log_probs[0] - doubt
+        scores[0] = log_probs[0] + costs.caution * (ranks[0] != UNKNOWN) - doubt
         if ranks[0] == UNKNOWN:
-            for word in filterfalse(self.knows, typed.split()):
-                scores[0] += costs.unknown + costs.unknown_letters * self._trigrams.log_prob(word)
+            scores[0] += sum(map(self._unknown_score, filterfalse(self.knows, typed.split())))
+        if not has_capital:
+            scores -= [costs.name * (word in self._names) for word in words]
         rarities = np.log(np.maximum(ranks, OWN_RANK) / OWN_RANK)
         scores[0] -= costs.typed_rarity * rarities[0]
         scores[1:] -= costs.rarity * rarities[1:]
         return scores
 
-    def _lacks_marks(self, typed: str, word: str) -> bool:
-        """Whether `typed` is `word` without its apostrophe or accents, and no mere plural."""
-        return plain(word).replace("'", "") == typed and (self.knows(word) or word[-2:] != "'s")
+    def _unknown_score(self, word: str) -> float:
+        costs = self.keyboard.costs
+        stem = _ENDINGS.sub("", word)
+        is_inflected = 3 < len(stem) < len(word) and (self.knows(stem) or self.knows(stem + "e"))
+        spelling = costs.unknown_letters * self._habits.log_prob(word)
+        return costs.unknown + spelling + costs.inflected * is_inflected
 
     def _as_typed(self, typed: str, log_probs: Floats) -> Guess:
         words = typed.split(" ")
@@ -202,6 +231,8 @@ class Corrector:
             return Guess(typed, 0.0, OWN_RANK, is_read=False)
         if typed in self._tokens:
             return self._listed(typed, log_probs)
+        if plain(typed) in self._tokens:  # Nobody types an accent by accident.
+            return self._listed(plain(typed), log_probs)._replace(word=typed)
         if all(map(self.knows, words)):
             return Guess(typed, 0.0, int(max(map(self.rank, words))), is_read=False)
         first = self._tokens.get(words[0], [UNKNOWN])[0]
@@ -252,22 +283,30 @@ class Corrector:
             if rest == "s" and self._has_possessives:
                 yield Guess(f"{first}'s", log_probs.item(token), token, is_read=False)
 
-    def _read(self, state: State, guesses: list[Guess], scores: NDArray[np.float64]) -> None:
+    def _read_words(self, state: State, guesses: list[Guess], scores: NDArray[np.float64]) -> None:
         """Have the model read the promising guesses of several tokens, and rule out the rest."""
+        hopes = {place: scores[place] for place, guess in enumerate(guesses) if not guess.is_read}
+        scores[list(hopes)] = -np.inf
+        for place in sorted(hopes, key=lambda place: (place > 0, -hopes[place])):
+            if place and hopes[place] < scores.max() - HOPELESS:
+                break
+            guess = guesses[place]
+            tokens = self._encoder.encode_context(self._in_models_case(guess.word))
+            log_prob = sum(self._scorer.walk(state, tokens)[0])
+            scores[place] = hopes[place] - guess.log_prob + log_prob
+            guesses[place] = guess._replace(log_prob=log_prob, is_read=True)
+
+    def _read_pieces(self, state: State, guesses: list[Guess], scores: NDArray[np.float64]) -> None:
+        """`_read_words` for a model of subwords or letters, whose many guesses share one batch."""
         unread = [place for place, guess in enumerate(guesses) if not guess.is_read]
-        best = np.delete(scores, unread).max(initial=-np.inf)
-        most = None if self._parts.in_pieces else MOST_READ
-        unread.sort(key=lambda place: (place > 0, -scores[place]))
-        chosen = [place for place in unread[:most] if not place or scores[place] > best - HOPELESS]
-        scores[unread[len(chosen) :]] = -np.inf
-        if not chosen:
-            return
+        least = np.delete(scores, unread).max(initial=-np.inf) - HOPELESS
+        chosen = [place for place in unread if not place or scores[place] > least]
+        scores[list(set(unread) - set(chosen))] = -np.inf
         texts = [self._in_models_case(guesses[place].word) for place in chosen]
         sequences, log_probs = self._encoder.encode_batch(texts)
         log_probs += self._scorer.totals([state] * len(texts), sequences)
         costs = [guesses[place].log_prob for place in chosen] - scores[chosen]
-        if self._parts.in_pieces:
-            log_probs += self._endings(state, texts, log_probs - costs)
+        log_probs += self._endings(state, texts, log_probs - costs)
         scores[chosen] = log_probs - costs
         for place, log_prob in zip(chosen, log_probs.tolist(), strict=True):
             guesses[place] = guesses[place]._replace(log_prob=log_prob, is_read=True)
@@ -304,11 +343,26 @@ def is_word(text: str) -> bool:
     return len(text) <= LONGEST and (text.isalpha() or _WORD.fullmatch(text) is not None)
 
 
-def _is_typo(typed: str, word: str) -> bool:
-    if len(typed) > 5 and _SPELLED_BY_EAR.sub("", typed) == _SPELLED_BY_EAR.sub("", word):
-        return True
-    swaps = (typed[:n] + typed[n + 1] + typed[n] + typed[n + 2 :] for n in range(1, len(typed) - 1))
-    return len(typed) == len(word) and word in swaps
+def _is_typo(typed: str, word: str, ratio: float) -> bool:
+    """Whether a rare word is a misspelling of `word`, whose rank is `ratio` times better.
+
+    Short words have many real neighbours, such as "dose" and "hopping", so they need more.
+    """
+    if ratio < 3 or typed[0] != word[0]:
+        return False
+    if _DOUBLED.sub(r"\1", typed) == _DOUBLED.sub(r"\1", word):  # "reccomend", "untill"
+        return len(typed) >= 9 or (len(typed) > 5 and ratio >= 30)
+    if len(typed) != len(word):
+        return False
+    places = [place for place, key in enumerate(typed) if key != word[place]]
+    keys, letters = (text[places[0] : places[-1] + 1] for text in (typed, word))
+    if len(keys) == 2 and keys == letters[::-1]:  # "wierd", "teh"
+        return keys in ("ie", "ei") or ratio >= (20 if len(typed) > 4 else 100)
+    # The first vowel is usually stressed, and so easy to hear: "shipping" is no "seperate".
+    is_inner_vowel = (
+        len(keys) == 1 and 2 < places[0] < len(typed) - 1 and {keys, letters} < set("aei")
+    )
+    return is_inner_vowel and len(typed) >= 8 and not set(typed[: places[0]]).isdisjoint("aeiou")
 
 
 def _is_words(text: str) -> bool:
@@ -321,6 +375,6 @@ def _edits(typed: str, alphabet: list[str]) -> Iterator[str]:
         start, rest = typed[:cut], typed[cut:]
         yield start + rest[1:]
         yield start + rest[1:2] + rest[:1] + rest[2:]
-        for letter in alphabet:
+        for letter in *alphabet, "'", " ":
             yield start + letter + rest
             yield start + letter + rest[1:]

@@ -1,14 +1,16 @@
 import math
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from lmtool.runtime.errors import InputError
-from lmtool.runtime.ime import Completer, Correction
+from lmtool.runtime.ime import Completer, Correction, own_words
 from lmtool.runtime.prediction import correction_costs
-from lmtool.runtime.prediction.correction_costs import Costs, Keyboard, Spellings, encode
+from lmtool.runtime.prediction.correction import _is_typo
+from lmtool.runtime.prediction.correction_costs import Costs, Habits, Keyboard, Spellings, encode
 
 WORDS = st.text("abes", min_size=1, max_size=7)
 
@@ -18,7 +20,8 @@ def texts(candidates):
 
 
 def distance(typed, word, costs=None, **options):
-    return Keyboard(costs or Costs()).distances(typed, encode([word]), **options).item()
+    keyboard = Keyboard(costs or Costs())
+    return keyboard.distances(typed, encode([word]), [0] * len(typed), **options).item()
 
 
 def plain_distance(a, b):
@@ -36,7 +39,8 @@ def plain_distance(a, b):
 
 @given(WORDS, WORDS)
 def test_with_equal_costs_the_distance_is_the_textbook_one(typed, word):
-    ones = Costs(*(float(not name.endswith(("first", "last", "echo"))) for name in Costs._fields))
+    added = "wrong_first", "extra_first", "extra_last", "extra_early", "run"
+    ones = Costs(*(float(name not in added) for name in Costs._fields))
     least = min(plain_distance(typed, word[:end]) for end in range(1, len(word) + 1))
     with patch.object(correction_costs, "MISSING_LAST", 0):
         assert distance(typed, word, ones) == plain_distance(typed, word)
@@ -47,6 +51,23 @@ def test_with_equal_costs_the_distance_is_the_textbook_one(typed, word):
 def test_the_index_loses_no_word_within_two_edits(typed, words):
     near = set(Spellings(words).near(typed)[0].tolist())
     assert near >= {n for n, word in enumerate(words) if plain_distance(typed, word) <= 2}
+
+
+@pytest.mark.parametrize(
+    ("likelier", "rarer", "word"),
+    [("wabd", "aorb", "word"), ("worabd", "waorbd", "word"), ("wrod", "wodr", "word")],
+)
+def test_slips_in_a_row_and_swaps_across_hands_cost_less(likelier, rarer, word):
+    even = Costs(wrong_first=0, extra_early=0, same_row=9, next_row=9, other_vowel=9, brushed=6)
+    assert distance(likelier, word, even) < distance(rarer, word, even) - 0.5
+
+
+def test_a_key_that_goes_on_a_common_word_is_the_likelier_slip():
+    habits = Habits(Spellings(["their", "theory", "that"]), np.array([5, 5000, 6]))
+    common, rare, never = (habits.of(typed)[-1] for typed in ("thei", "theo", "theq"))
+    assert common > rare > never
+    keyboard, that = Keyboard(Costs()), encode(["the"])
+    assert keyboard.distances("thei", that, [0, 0, 0, common]) < distance("thei", "the")
 
 
 def test_a_neighbouring_key_costs_less_than_a_far_one():
@@ -75,11 +96,31 @@ def test_slips_are_corrected(lm, context, typed, meant):
     assert Completer(lm).correct(typed, context)[0].text == meant
 
 
+@pytest.mark.parametrize(
+    ("typed", "word", "ratio", "is_typo"),
+    [
+        ("teh", "the", 2000, True),
+        ("wierd", "weird", 8, True),
+        ("seperate", "separate", 4, True),
+        ("untill", "until", 30, True),
+        ("massage", "message", 30, False),
+        ("hopping", "hoping", 12, False),
+        ("shipping", "shopping", 5, False),
+        ("bleeding", "building", 5, False),
+        ("dose", "does", 87, False),
+        ("sacred", "scared", 6, False),
+        ("complement", "compliment", 2, False),
+    ],
+)
+def test_a_corpus_typo_is_told_from_a_rare_word(typed, word, ratio, is_typo):
+    assert _is_typo(typed, word, ratio) == is_typo
+
+
 def test_the_context_decides_between_real_words(lm):
     completer = Completer(lm)
     assert completer.correct("sat", "The cat ")[0].text == "sat"
     assert completer.correct("saw", "The cat ")[0].text == "saw"
-    assert completer.correct("sat", "The ")[0].text == "cat"
+    assert completer.correct("in", "The cat sat ")[0].text == "on"
 
 
 @pytest.mark.parametrize("kind", ["asr", "subword", "char", "char-aware"])
@@ -97,7 +138,7 @@ def test_any_text_gets_distinct_candidates_whose_probabilities_fit_in_one(any_lm
 
 
 def test_what_is_no_word_stays(lm):
-    for word in "th3", "teh@example.org", "你好", "t" * 100:
+    for word in "th3", "teh@example.org", "你好", "да", "ねこ", "t" * 100:
         assert Completer(lm).correct(word) == [(word, 0)]
     with pytest.raises(InputError, match="k must be"):
         Completer(lm).correct("teh", k=0)
@@ -111,6 +152,32 @@ def test_autocorrect_replaces_only_what_is_sure(lm):
     assert autocorrect("See you tom orrow") == Correction("tom orrow", "tomorrow")
     for text in "A dog saw the", "I met Zygmunt", "saw /usr/teh", "saw me@teh", "saw teh ", "":
         assert autocorrect(text) is None
+
+
+@pytest.mark.parametrize(
+    "text", ["The cat saw the rivre'", "The cat saw the rivér", "The cat saw w"]
+)
+def test_what_looks_deliberate_is_not_replaced(lm, text):
+    assert Completer(lm).autocorrect(text) is None
+
+
+def test_a_capital_inside_a_sentence_speaks_for_a_name(lm):
+    completer = Completer(lm)
+    assert completer.correct("in", "The cat sat ")[0].text == "on"
+    assert (
+        dict(completer.correct("In", "The cat sat "))["In"]
+        > dict(completer.correct("in", "The cat sat "))["in"] + 1
+    )
+    assert completer.correct("Londno", "Anna went to ")[0].text == "London"
+
+
+def test_capitals_of_a_title_or_a_shout_do_not_come_back(lm, monkeypatch):
+    monkeypatch.setattr(own_words, "COMMON_WORDS", 0)
+    completer = Completer(lm)
+    completer.learn("River", "The Long ")
+    assert completer.correct("rivre", "The cat saw the ")[0].text == "river"
+    completer.learn("BOOK", "MY ")
+    assert completer.memory.words("boo")[0].text == "book"
 
 
 @pytest.mark.parametrize("way", ["learn", "add_word", "import_words"])
@@ -128,8 +195,8 @@ def test_the_users_words_are_never_corrected_and_slips_of_them_are(lm, tmp_path,
 
 def test_having_typed_a_common_word_does_not_stop_its_correction(lm):
     completer = Completer(lm)
-    completer.learn("sat", "The cat ")
-    assert completer.correct("sat", "The ")[0].text == "cat"
+    completer.learn("in", "Anna left ")
+    assert completer.correct("in", "The cat sat ")[0].text == "on"
 
 
 def test_completion_tolerates_a_slip(lm):
