@@ -355,14 +355,25 @@ def table_log_probs(
 
     `depth` is the most tokens of context to use, so 1 gives the probabilities of bigrams.
     """
+    log_probs: Chances = table_log_probs_by_depth(tables, ids, [depth])[0]
+    return log_probs
+
+
+def table_log_probs_by_depth(
+    tables: Sequence[Table], ids: NDArray[np.integer], depths: Sequence[int]
+) -> Chances:
+    """Return `table_log_probs` [len(depths), N] for several depths, from one look-up."""
     weights = np.ones_like(tables[0].weights)
     weights[:, 0] = 1 - UNCOUNTED_SHARE
-    log_probs = np.full(len(ids), -math.log(tables[0].size))
+    chances = np.full((len(depths), len(ids)), 1 / tables[0].size)
     for table in tables[0].weighted(weights), *tables[1:]:
         contexts = table.contexts_in(ids)
-        contexts[:, depth:] = 0
-        log_probs = table.mix(contexts, ids.astype(np.int64), log_probs)
-    return log_probs
+        ratios = table.ratios(contexts, ids.astype(np.int64))
+        for row, depth in zip(chances, depths, strict=True):
+            shares, factors = table.factors(contexts * (np.arange(table.depth) < depth))
+            own = np.einsum("ij,ij->i", factors[:, : depth + 1], ratios[:, : depth + 1])
+            row[:] = shares * row + own + SMALLEST
+    return np.log(chances)
 
 
 def _places(codes: NDArray[np.uint8], flag: int, *, before: int, after: int) -> NDArray[np.int32]:
