@@ -9,7 +9,7 @@ from ..engines.interface import Pool
 from ..errors import InputError
 from ..scorer import FIRST_SLOT, Scorer
 from ..state import State
-from ..text.characters import has_han
+from ..text.characters import drop_control, has_han
 from ..vocabulary.encoder import Encoder
 from ..vocabulary.ids import END, Ids
 from .context import LONGEST_WORD, ContextReader, follow_case, is_shouted, split_at_cursor
@@ -67,6 +67,10 @@ class Predictor:
 
     def complete(self, text: str, k: int) -> list[Candidate]:
         """`predict`, for the word that ends `text` or for the next one."""
+        settings, reach = self._tokenizer.settings, 2 * LONGEST_WORD
+        drops = settings.control_characters == "drop" and not settings.pretokenized
+        if drops and isinstance(text, str):  # An invisible character must not end the word.
+            text = text[:-reach] + drop_control(text[-reach:])
         before, prefix = split_at_cursor(text)
         return self.predict(self.reader.state(before), k, prefix, before)
 

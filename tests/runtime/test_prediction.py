@@ -38,6 +38,11 @@ def test_words_follow_the_typed_case(english, text, wanted):
     assert texts(english.complete(text, 1)) == [wanted]
 
 
+@pytest.mark.parametrize("text", ["See you to\u00adm", "See you tom\u200b"])
+def test_an_invisible_character_does_not_end_the_word(lm, text):
+    assert lm.complete(text) == lm.complete("See you tom") != []
+
+
 def test_words_have_their_usual_spelling(lm):
     assert texts(lm.complete("I went to lon", 1)) == ["London"]
 
