@@ -31,6 +31,7 @@ from lmtool.train.counts.mixing import (
     MOST_WEIGHT,
     Sample,
     guarded_weights,
+    joined,
     mixed_log_probs,
     thinned,
 )
@@ -42,6 +43,9 @@ from .writing import Location, check_destination, write_files
 TABLE_BYTES, MOST_NEW_WORDS, MOST_TABLES = 4_000_000, 50_000, 8
 # Every tenth sentence is held out to fit the weights, or fewer in a long text.
 HELD_OUT_EVERY, MOST_HELD_OUT, FEWEST_HELD_OUT = 10, 2000, 5
+# For every so many of those, one counted sentence is fitted on too. Users will say some lines just
+# as they are, and in a list of names nothing else shows what the table is worth.
+HELD_OUT_FOR_EACH_COUNTED = 4
 # In the fit, other text counts for at least this share of the domain's held-out tokens. A text
 # that is too short to hold any out is set against so many tokens, so a few words weigh little.
 LEAST_GENERAL_SHARE, TOKENS_AGAINST_SHORT_TEXT = 0.03, 500
@@ -150,11 +154,14 @@ def _from_text(
         weights = weight or _fitted(lm, table, _scored(lm, ids), TOKENS_AGAINST_SHORT_TEXT)
         return _Domain(table.weighted(weights), words, ids)
 
-    is_held = (np.arange(len(lengths)) % every == every - 1).repeat(lengths)
+    numbers = np.arange(len(lengths))
+    is_held = (numbers % every == every - 1).repeat(lengths)
     trial, held = table_of(ids[~is_held]), ids[is_held]
     held[(held >= known) & (trial.unigrams[held] == 0)] = UNKNOWN
     sample = _scored(lm, held)
-    weights = weight or _fitted(lm, trial, sample)
+    is_said_again = (numbers % (every * HELD_OUT_FOR_EACH_COUNTED) == 0).repeat(lengths)
+    again = ids[is_said_again][: len(sample.ids) // HELD_OUT_FOR_EACH_COUNTED]
+    weights = weight or _fitted(lm, trial, joined(sample, _scored(lm, np.append(again, END))))
     after = mixed_log_probs(trial.weighted(weights), _without_new(lm, sample))
     perplexities = float(np.exp(-sample.log_probs.mean())), float(np.exp(-after.mean()))
     return _Domain(table.weighted(weights), words, ids, perplexities)

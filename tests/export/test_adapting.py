@@ -3,6 +3,7 @@ import math
 import random
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -10,8 +11,11 @@ import pytest
 
 from lmtool import LanguageModel, LmtoolError
 from lmtool.export import adapt
+from lmtool.export.container import repack
 from lmtool.runtime.counts.table import table_log_probs
+from lmtool.runtime.files.model_file import ModelFile
 
+RELEASED = Path(__file__).parents[1] / "formats/v1/int8.onnx"
 GENERAL = ["The jury said it was fair.", "My friend went to London today.", "A dog saw the river."]
 # log10 probabilities that sum to 1 after each context, with interpolated backoff weights.
 ARPA = """Written by a toolkit.
@@ -55,7 +59,8 @@ def orders(count, seed=0):
 def adapted(workshop, tmp_path):
     def make(lines, kind="english", name="domain.txt", **options):
         (tmp_path / name).write_text(lines if isinstance(lines, str) else "\n".join(lines), "utf-8")
-        adapt(workshop.file(kind), tmp_path / name, tmp_path / "new.onnx", **options)
+        model = RELEASED if kind == "released" else workshop.file(kind)
+        adapt(model, tmp_path / name, tmp_path / "new.onnx", **options)
         return LanguageModel(tmp_path / "new.onnx", device="cpu")
 
     return make
@@ -82,11 +87,46 @@ def test_a_short_list_of_names_is_learned(adapted):
     assert lm.complete("Call Zoltan ", k=1)[0].text == "McAllister"
 
 
-def test_a_chinese_model_converts_pinyin_to_its_new_characters(adapted):
+def test_a_long_list_of_names_is_learned_though_no_line_predicts_another(adapted):
+    names = [f"Zo{a}{b}ka Mc{b}{a}tosh" for a in "bdfgklmnprst" for b in "aeiouy"]
+    first, second, _ = adapted(names).token_scores(names[20])
+    assert first.log_prob > -7 and second.log_prob > -3.2
+
+
+@pytest.mark.parametrize("kind", ["chinese", "chinese-words", "released"])
+def test_a_chinese_model_converts_pinyin_to_its_new_characters(adapted, kind):
     from lmtool.runtime.ime import PinyinInput
 
-    lm = adapted([f"{who}喜欢饕餮。" for who in ("我", "他", "老师")] * 30, "chinese")
+    lm = adapted([f"{who}喜欢饕餮。" for who in ("我", "他", "老师")] * 30, kind)
     assert PinyinInput(lm).convert("taxihuantaotie", 1)[0] == "他喜欢饕餮"
+    assert PinyinInput(lm).convert("womenquyinhang", 1)[0] == "我们去银行"
+
+
+def test_a_pretokenized_model_finds_its_new_words_in_unspaced_chinese(workshop, tmp_path):
+    file = ModelFile.open(workshop.file("chinese-words"))
+    text = file.json("text") | {"pretokenized": True, "user_words": ["喜欢"]}
+    (tmp_path / "old.onnx").write_bytes(repack(file, [], text=text))
+    (tmp_path / "a.txt").write_text("他 喜欢 饕餮 McDonald's", "utf-8")
+    lm = LanguageModel(adapt(tmp_path / "old.onnx", tmp_path / "a.txt", tmp_path / "new.onnx").path)
+    assert lm.tokenize("他喜欢饕餮") == ["他", "喜欢", "饕餮"]
+    assert "McDonald's" in lm.vocabulary
+
+
+def test_new_words_are_decoded_and_known_to_the_kenlm_adapter(workshop, adapted, tmp_path):
+    from lmtool.runtime.asr import CtcDecoder, kenlm
+
+    lm, labels = adapted(orders(300), "asr"), ["<pad>", "|", *"abcdefghijklmnopqrstuvwxyz"]
+    # The recogniser hears "makchiato", and its second choice is right.
+    heard = "please|bring|a|makchiato"
+    chances = np.full((2 * len(heard), len(labels)), 1e-5)
+    chances[1::2, 0] = chances[range(0, len(chances), 2), [*map(labels.index, heard)]] = 1
+    chances[2 * heard.index("k"), labels.index("c")] = 0.3
+    logits = np.log(chances / chances.sum(1, keepdims=True)).astype(np.float32)
+    assert CtcDecoder(lm, labels).decode(logits) == "please bring a macchiato"
+    assert CtcDecoder(workshop.model("asr"), labels).decode(logits) == "please bring a makchiato"
+    peer, text = kenlm.Model(tmp_path / "new.onnx"), "please bring a macchiato"
+    assert "macchiato" in peer
+    assert peer.score(text) * math.log(10) == pytest.approx(lm.score(text), abs=1e-3)
 
 
 def test_private_text_and_lone_runs_stay_out(adapted):

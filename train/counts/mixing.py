@@ -27,6 +27,11 @@ class Sample(NamedTuple):
     log_probs: NDArray[np.floating]  # [N]
 
 
+def joined(*samples: Sample) -> Sample:
+    """Return one sample of all their sentences."""
+    return Sample(*map(np.concatenate, zip(*samples, strict=True)))
+
+
 def thinned(ids: NDArray[np.integer]) -> NDArray[np.integer]:
     """Return `MOST_TOKENS` tokens at most, as sentences from all over `ids`."""
     ends = ids == END
@@ -81,7 +86,7 @@ def guarded_weights(table: Table, domain: Sample, general: Sample, least: float)
     Fitted on the domain alone, a table would take nearly all the probability. So the general text
     is fitted too. It counts as `least` tokens, or as many more as keep its cost within bounds.
     """
-    both = Sample(*map(np.concatenate, zip(domain, general, strict=True)))
+    both = joined(domain, general)
     fitting, is_general = Fitting(table, both), np.arange(len(both.ids)) >= len(domain.ids)
     most_cost = -general.log_probs.sum() * (1 + MOST_GENERAL_COST)
 

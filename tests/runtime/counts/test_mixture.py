@@ -27,18 +27,23 @@ DOMAIN = [
 choices = st.lists(st.integers(0, 5) | st.integers(6, 10_000), min_size=1, max_size=14)
 
 
-@pytest.fixture(scope="module", params=["english", "char", "char-aware", "chinese", "adapted"])
-def counted(request, workshop):
-    if request.param != "adapted":
-        return workshop.model(request.param)
+@pytest.fixture(scope="module")
+def adapted_file(workshop, tmp_path_factory):
     path = workshop.folder / "adapted.onnx"
     if not path.exists():
         from lmtool.export import adapt
 
-        text = request.getfixturevalue("tmp_path_factory").mktemp("domain") / "domain.txt"
+        text = tmp_path_factory.mktemp("domain") / "domain.txt"
         text.write_text("\n".join(DOMAIN))
-        adapt(workshop.file(), text, path)
-    return LanguageModel(path, device="cpu")
+        adapt(workshop.file(precision="fp32"), text, path)
+    return path
+
+
+@pytest.fixture(scope="module", params=["english", "char", "char-aware", "chinese", "adapted"])
+def counted(request, workshop):
+    if request.param != "adapted":
+        return workshop.model(request.param)
+    return LanguageModel(request.getfixturevalue("adapted_file"), device="cpu")
 
 
 def follow(lm, picks):
@@ -105,6 +110,19 @@ def test_streamed_batched_and_single_scores_agree(counted, picks, copies):
     streams = counted.streams(copies)
     streamed = [streams.step(np.full(copies, token))[-1] for token in ids]
     np.testing.assert_allclose(streamed, expected, atol=1e-4)
+
+
+def test_the_cuda_engine_gives_the_same_mix_and_new_words(adapted_file, on_cuda_graphs):
+    def answers(lm):
+        states = [lm.start(text) for text in ("", "Zoltan ordered the", "The cat met xqz")]
+        streams = lm.streams(states)
+        fed = streams.step(np.full(len(states), lm.vocabulary["siobhan"]))
+        scores = lm.score_batch(DOMAIN), lm.score(DOMAIN[0]), lm.log_probs_batch(states)[:, END:]
+        return *scores, fed, streams.top(5)[0], [c.log_prob for c in lm.predict(states[1], 3)]
+
+    on_cpu = answers(LanguageModel(adapted_file, "cpu"))
+    for found, expected in zip(answers(on_cuda_graphs(adapted_file)), on_cpu, strict=True):
+        np.testing.assert_allclose(found, expected, atol=2e-3)
 
 
 def test_predict_follows_the_mix(workshop):
