@@ -100,6 +100,17 @@ def measure(lm: LanguageModel, correct: Correct, rows: list[Row]) -> dict[str, f
     }
 
 
+def completed(lm: LanguageModel, rows: list[Row]) -> dict[str, float]:
+    """Return how often the intended word is offered before the last key, after a slip."""
+    completer = Completer(lm)
+    found = [
+        meant.lower() in [text.lower() for text, _ in completer.complete(context + typed[:-1], 3)]
+        for context, typed, meant in rows
+        if len(typed) > 3 and not meant.lower().startswith(typed[:-1].lower())
+    ]
+    return {"prefixes_with_a_slip": len(found), "among_three": round(100 * np.mean(found), 1)}
+
+
 def fit(lm: LanguageModel, rows: list[Row]) -> Costs:
     """Return the costs under which the intended words are likeliest, made cautious.
 
@@ -178,6 +189,7 @@ def main() -> None:
         return
     for name, correct in correctors(lm).items():
         print(json.dumps({"corrector": name, "rows": len(rows), **measure(lm, correct, rows)}))
+    print(json.dumps(completed(lm, rows)))
 
 
 if __name__ == "__main__":

@@ -102,6 +102,8 @@ class _Imports:
         self._index = Spellings(list(self.spellings))
 
     def near(self, typed: str, unfinished: bool) -> list[str]:
+        if not self.spellings:
+            return []
         places, costs = self._index.near(typed, unfinished=unfinished)
         return [self._index.words[place] for place in places[costs.argsort()[:NEAR_IMPORTS]]]
 
