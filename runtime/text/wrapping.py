@@ -91,8 +91,10 @@ def stand_alone(lines: Sequence[str]) -> bool:
     if len(broken) < 5:
         return False
     width = sorted(map(_columns, lines))[len(lines) * 9 // 10]
-    share = 0.92 if is_wide(lines[0].rstrip()[-1]) else 0.8  # Chinese breaks anywhere.
-    full = sum(_is_full(line, after, width, share) for line, after in broken)
+    # Chinese breaks anywhere, so its margin is straight, counted in columns or else in characters.
+    share = 0.9 if compiled(_WIDE).search("".join(lines[:5])) else 0.8
+    length = sorted(map(len, lines))[len(lines) * 9 // 10]
+    full = sum(_is_full(line, after, width, share) or len(line) == length for line, after in broken)
     capitals = sum(after.lstrip()[0].isupper() and not after.isupper() for _, after in broken)
     return full < 0.6 * len(broken) or capitals >= 0.9 * len(broken)
 

@@ -174,6 +174,12 @@ def test_wrapped_text_reads_as_unwrapped(read, width, within, between):
     assert len(read(wrapped, unwrap="no")) > len(read(wrapped))
 
 
+def test_chinese_wrapped_by_characters_is_joined_despite_its_latin_words(read):
+    text = "".join(f"渡船{'Ferry-Express'[: n % 14]}号开走了，他一直看着。" for n in range(28))
+    wrapped = "\n".join(text[start : start + 23] for start in range(0, len(text), 23))
+    assert len(read("\n\n".join([wrapped] * 3))) == 3 * 28
+
+
 def test_wrapped_chinese_is_joined_without_spaces(read):
     text = "天亮的时候渡船开走了，他站在码头上一直看着。后来他沿着大路慢慢走回了家。" * 20
     assert read("\n".join(textwrap.wrap(text, 35))) == read(text)
