@@ -28,7 +28,7 @@ from lmtool.runtime.prediction.correction_costs import Costs, Keyboard
 Row = tuple[str, str, str]
 Correct = Callable[[str, str], str]  # from the context and a word to its correction
 RIVALS = 10  # guesses that the fit keeps for each word
-SAFE_LEAD = 6  # nats; the fit learns nothing from a right word that is so far ahead
+SAFE_LEAD = 6  # nats; the fit learns nothing from an intended word that is so far ahead
 MOST_CHANGED = 0.003  # the share of right words that `Costs.caution` lets be changed
 UNKNOWN_WORDS_WEIGHT = 4  # Users' text has more of them than the corpus's held-out part has.
 RARE = 5000  # a rank in the vocabulary
@@ -134,7 +134,8 @@ def fit(lm: LanguageModel, rows: list[Row]) -> Costs:
             places = dict.fromkeys([0, *(-scores).argsort()[: RIVALS - 1].tolist()])
             kept = [guesses[place] for place in places if np.isfinite(scores[place])]
             rivals = [guess.word for guess in kept]
-            is_safe = number and scores[0] > scores[1:].max(initial=-np.inf) + SAFE_LEAD
+            leaders = np.sort(np.append(scores, -np.inf))[-2:]
+            is_safe = guesses[scores.argmax()].word == right and np.ptp(leaders) > SAFE_LEAD
             if right in rivals and not is_safe:
                 is_counted = number == 1 and corrector.knows(right)
                 cases.append((keys, kept, rivals.index(right), weight, is_counted))

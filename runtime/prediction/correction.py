@@ -45,6 +45,7 @@ TYPO_RANK = 5000
 TYPO, FOR_A_TYPO = 4.0, 2.0  # what it loses, and what the right word gains
 POSSESSIVE = 2.5  # against "dog's" for "dogs", which only the next word could settle
 LONE_STEM = 7.0  # "don" has nearly all its probability from "don't"
+LEAST_WORD = -16.0  # A string of pieces with a lower log-probability is taken for no word.
 RAREST_LETTER = 0.0005  # the least share of a letter that belongs to the model's alphabet
 OWN_RANK = 1000  # A user's word is trusted as much as the vocabulary's word of this rank.
 
@@ -307,7 +308,8 @@ class Corrector:
         log_probs += self._scorer.totals([state] * len(texts), sequences)
         costs = [guesses[place].log_prob for place in chosen] - scores[chosen]
         log_probs += self._endings(state, texts, log_probs - costs)
-        scores[chosen] = log_probs - costs
+        is_word_like = (log_probs > LEAST_WORD) | np.equal(chosen, 0)
+        scores[chosen] = np.where(is_word_like, log_probs - costs, -np.inf)
         for place, log_prob in zip(chosen, log_probs.tolist(), strict=True):
             guesses[place] = guesses[place]._replace(log_prob=log_prob, is_read=True)
 

@@ -128,6 +128,7 @@ def test_every_kind_of_english_model_corrects(workshop, kind):
     completer = Completer(workshop.model(kind))
     assert completer.correct("rivre", "The cat saw the ")[0].text == "river"
     assert completer.correct("river", "The cat saw the ")[0].text == "river"
+    assert completer.autocorrect("The cat saw the internationalisation") is None
 
 
 @given(st.text(max_size=30), st.text(max_size=10))
