@@ -29,7 +29,7 @@ def test_text_goes_through_every_stage(workshop, lmtool):
     assert "MB, int8" in exported.stdout
 
     facts = json.loads(lmtool("info", "model.onnx", "--json").stdout)
-    expected = {"format_version": 1, "embedding": 11, "hidden": 19, "layers": 1}
+    expected = {"format_version": 2, "embedding": 11, "hidden": 19, "layers": 1}
     assert facts.items() >= (expected | {"precision": "int8", "punctuation": "drop"}).items()
     assert facts["parameters"] > facts["vocabulary_size"] * 11
     figures = json.loads(lmtool("eval", "model.onnx", "text/test.txt", "--json").stdout)

@@ -111,11 +111,10 @@ def test_a_network_that_no_file_could_hold_is_refused():
         plan(10**6, cell="lstm", hidden=16384, layers=4)
 
 
-def test_chinese_characters_get_full_width_bands_and_ngram_vectors():
+def test_chinese_characters_get_wide_bands_and_no_ngram_vectors():
     network = plan(10**7, 7000, han=0.9).network
-    assert network.ngrams > 0
-    assert {width for _, width in network.band_shapes(7000, 256)} == {256}
-    assert plan(10**7).network.ngrams == 0
+    assert network.ngrams == 0
+    assert [width for _, width in network.band_shapes(7000, 256)] == [256, 256, 128, 32]
 
 
 def test_character_inputs_get_their_own_dropout_unless_one_is_given():
