@@ -29,14 +29,14 @@ class Weights:
     """The tuned numbers of the search. Scores and costs are in nats, like the model's own."""
 
     # A word of the dictionary scores word × ln P(word) − character × Σ ln P(character) − split.
-    word: float = 0.18
-    character: float = 0.12
-    split: float = 0.55
-    reading: float = 1.8  # × ln P(syllable | character), for a character that stands alone
+    word: float = 0.13
+    character: float = 0.1
+    split: float = 0.5
+    reading: float = 2.2  # × ln P(syllable | character), for a character that stands alone
     unseen_pair: float = 1.2  # the cost of two characters that the training text never joined
     # A conversion of all the keys gains ending × ln(P(the clause ends) + floor). Many people type
     # a word at a time, so the floor is 1 for one character, and falls with each to ending_floor.
-    ending: float = 1.0
+    ending: float = 1.2
     ending_floor: float = 0.002
     ending_decay: float = 0.17
 
@@ -71,7 +71,7 @@ class Weights:
     doubt: float = 10.0  # and where they cannot.
     trusts_exact: bool = False  # whether whole syllables are never taken for a slip or English
 
-    beam: int = 28  # conversions kept at each key
+    beam: int = 32  # conversions kept at each key
     margin: float = 9.0  # none is kept that is this far behind the best
     guess_margin: float = 4.0  # the same for slips and English, where whole syllables would do
     ending_margin: float = 3.0  # and for asking whether a clause may end
@@ -79,7 +79,7 @@ class Weights:
     optimism: float = 4.0  # a syllable,
     slip_optimism: float = -1.0  # one whose first key slipped,
     english_optimism: float = 3.0  # or an English word.
-    prospect: float = 0.35  # × what a word under way may yet gain, for these limits only
+    prospect: float = 0.2  # × what a word under way may yet gain, for these limits only
     history: int = 3  # of those that end in this many same characters, one is kept
     # The model is asked only about so many of its commonest tokens, which are 99.9% of a text and
     # a quarter of its work. A rarer character gains `rare_in_word` when it continues a word.
