@@ -8,7 +8,8 @@ import pytest
 
 from lmtool import LanguageModel
 
-VERSIONS = sorted(Path(__file__).parent.glob("v[0-9]*"))
+HERE = Path(__file__).parent
+VERSIONS, MODELS = sorted(HERE.glob("v[0-9]*")), sorted(HERE.glob("v[0-9]*/*.onnx"))
 each_version = pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
 
 
@@ -16,27 +17,35 @@ def expected(folder):
     return json.loads((folder / "expected.json").read_bytes())
 
 
-@each_version
-@pytest.mark.parametrize(
-    ("precision", "tolerance"), [("fp32", 1e-4), ("int8", 0.01), ("int4", 0.03)]
-)
-def test_a_stored_model_scores_as_it_did(folder, precision, tolerance):
-    lm, results = LanguageModel(folder / f"{precision}.onnx", "cpu"), expected(folder)
-    assert lm.score_batch(results["texts"]) == pytest.approx(results[precision], rel=tolerance)
+@pytest.mark.parametrize("path", MODELS, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_stored_model_scores_as_it_did(path):
+    lm, results = LanguageModel(path, "cpu"), expected(path.parent)
+    assert lm.file.format_version == int(path.parent.name[1:])
+    tolerance = {"int8": 0.01, "int4": 0.03}.get(path.stem, 1e-4)
+    assert lm.score_batch(results["texts"]) == pytest.approx(results[path.stem], rel=tolerance)
     assert "".join(lm.generate("See", temperature=0)) == " you tomorrow."
 
 
-@each_version
-def test_a_stored_model_converts_pinyin_and_knows_its_runs(folder):
+@pytest.mark.parametrize(
+    ("version", "weights"), [("v1", {"novelty_penalty": 1}), ("v2", {"counts_weight": 1})]
+)
+def test_a_stored_model_converts_pinyin_and_knows_its_runs(version, weights):
     from lmtool.runtime.asr import Rescorer, Weights
     from lmtool.runtime.ime import PinyinInput
 
-    lm = LanguageModel(folder / "int8.onnx", "cpu")
+    lm = LanguageModel(HERE / version / "int8.onnx", "cpu")
     ime = PinyinInput(lm)
     ime.type("womenquyinhang")
     assert ime.candidates(1)[0].text == "我们去银行"
-    rescorer = Rescorer(lm, Weights(0, novelty_penalty=1))
+    rescorer = Rescorer(lm, Weights(0, **weights))
     assert rescorer.best([("我们去行银", 1), ("我们去银行", 0)]) == "我们去银行"
+
+
+def test_the_stored_tables_are_there_and_an_adapted_one_has_its_words():
+    for path in HERE.glob("v2/*.onnx"):
+        assert len(LanguageModel(path, "cpu").scorer.tables) == 1 + (path.stem == "adapted")
+    lm = LanguageModel(HERE / "v2/adapted.onnx", "cpu")
+    assert lm.complete("The jury met Sio", k=1)[0].text == "Siobhan"
 
 
 @pytest.mark.trains
