@@ -16,8 +16,8 @@ from .counts import scored_sample, with_tables
 from .graph.precision import Precision
 from .verification import Comparison, verify
 
-# What the nodes that read a table take, at most.
-NODE_BYTES = 16_000
+# What the nodes that read a table take, at most. In a small room that guess would waste too much.
+NODE_BYTES, MOST_GUESSED_SHARE = 16_000, 0.02
 # int4 scores batches more slowly, so its larger table must lower the perplexity this much.
 LEAST_INT4_GAIN = 0.015
 
@@ -77,7 +77,7 @@ class Sizer:
                 f"of counts, which is over --size {limit / 1e6:g}. {advice}, or raise --size."
             )
         most = limit or default_size(alone)
-        room = most - alone - NODE_BYTES
+        room = most - alone - min(NODE_BYTES, MOST_GUESSED_SHARE * (most - alone))
         while (trial := Trial(self.counts.tables(room), sample)).is_kept(self._folder):
             mixed = with_tables(file, trial.tables)
             if (size := len(convert(mixed))) <= most:

@@ -11,7 +11,6 @@ from lmtool import LanguageModel, LmtoolError, evaluate
 from lmtool.export import export
 from lmtool.export.container import repack
 from lmtool.export.graph import precision
-from lmtool.export.sizing import NODE_BYTES
 from lmtool.runtime.files.model_file import OPENING, ModelFile
 from lmtool.train import train
 
@@ -108,11 +107,11 @@ def test_an_unfinished_run_is_called_so(tmp_path):
     assert any("has no counts" in note for note in notes)
 
 
-def test_a_size_is_kept_to_by_pruning_and_a_larger_one_does_better(workshop, tmp_path, monkeypatch):
-    monkeypatch.setattr("lmtool.export.sizing.NODE_BYTES", 0)  # So the first try is too large.
+def test_a_size_is_kept_to_by_pruning_and_a_larger_one_does_better(workshop, tmp_path):
     run = workshop.run("char")
     whole = export(tmp_path / "whole.onnx", run=run)
     assert whole.size_limit == 16
+    assert export(tmp_path / "same.onnx", run=run, size=whole.bytes / 1e6).bytes == whole.bytes
     size = (whole.bytes - whole.counted_ngrams) / 1e6
     pruned = export(tmp_path / "pruned.onnx", run=run, size=size, precision="int8")
     assert size * 1e6 - 2000 < pruned.bytes <= size * 1e6
@@ -165,9 +164,25 @@ def test_a_fine_tuned_run_keeps_the_counts_of_every_earlier_text(workshop, tmp_p
     assert holders(lm, "Quince cures gout") == [False, True]
     # More training on the same text does not store it twice.
     assert holders(tuned(run, "c", text)[1], "Quince cures gout") == [False, True]
-    size = (len(lm.file.data) + NODE_BYTES - lm.scorer.tables[0].bytes // 2) / 1e6
+    size = (len(lm.file.data) - lm.scorer.tables[0].bytes // 2) / 1e6
     pruned = export(tmp_path / "b.onnx", run=run, size=size, precision="int8")
+    assert pruned.counted_ngrams < sum(len(table.words) for table in lm.scorer.tables)
     assert holders(LanguageModel(pruned.path), "Quince cures gout") == [False, True]
+
+
+@pytest.mark.parametrize("target", ["portable", "sherpa-online", "sherpa-offline"])
+def test_another_targets_graph_is_pruned_to_its_size(workshop, tmp_path, target):
+    options = {"run": workshop.run("char"), "target": target, "precision": "int8"}
+    if target != "portable":
+        tokens = ["<blk>", "<sos/eos>", *workshop.model("char").vocabulary.tokens[4:], "<unk>"]
+        options["token_list"] = tmp_path / "tokens.txt"
+        options["token_list"].write_text(
+            "".join(f"{t} {n}\n" for n, t in enumerate(tokens)), "utf-8"
+        )
+    whole = export(tmp_path / "whole.onnx", **options)
+    pruned = export(tmp_path / "pruned.onnx", size=(whole.bytes - 1) / 1e6, **options)
+    assert pruned.path.stat().st_size < whole.bytes
+    assert 0 < pruned.counted_ngrams < whole.counted_ngrams
 
 
 @pytest.mark.parametrize("counts", ["auto", "yes", "no"])
