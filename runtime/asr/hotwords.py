@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ..errors import InputError
 from ..model import LanguageModel
+from ..text.characters import has_han
 from .formats.fields import numbered_lines
 from .rescoring.weights import LARGEST_WEIGHT
 from .transcripts import word_splitter
@@ -32,9 +33,9 @@ _BARE_BONUS = re.compile(r"(.*?[^\s,;])(?:\s+|\s*[,;]\s*)(-?(?:[0-9]{1,2}(?:\.[0
 def read_hotwords(path: str | PathLike[str], encoding: str = "utf-8") -> list[str]:
     """Read a file with a name or a phrase on each line, and perhaps a bonus after it.
 
-    A line with a bonus is returned as "Siobhan :20". A number after a tab or a colon is always a
-    bonus. One after a space is a bonus if at least half of the lines have one, and otherwise part
-    of a name, as in "Route 66". A warning names the first line that could be meant either way.
+    A line with a bonus is returned as "Siobhan :20". A number after a space may also be part of a
+    name, as in "Route 66". It is a bonus if at least half of the lines have one, and a warning
+    names the first line that could be meant either way.
     """
     lines = []
     for place, line in numbered_lines(Path(path), encoding):
@@ -43,10 +44,12 @@ def read_hotwords(path: str | PathLike[str], encoding: str = "utf-8") -> list[st
                 f"over {LONGEST_HOTWORD_LINE:,} characters. Put one name or phrase on each line."
             )
         line = line.strip()
-        marked = _MARKED_BONUS.fullmatch(line)
+        marked, bare = _MARKED_BONUS.fullmatch(line), _BARE_BONUS.fullmatch(line)
+        if bare and not marked and not _may_be_a_name(bare):
+            marked = bare
         if not any(map(str.isalnum, marked[1] if marked else line)):
             raise place.error(f"{line!r:.60} has no word. Put a name or a phrase on each line.")
-        lines.append((place, line, marked, None if marked else _BARE_BONUS.fullmatch(line)))
+        lines.append((place, line, marked, None if marked else bare))
     numbered = sum(bool(marked or bare) for _, _, marked, bare in lines)
     are_bonuses = 2 * numbered >= len(lines)
     doubtful = next(((place, bare) for place, _, _, bare in lines if bare), None)
@@ -62,6 +65,14 @@ def read_hotwords(path: str | PathLike[str], encoding: str = "utf-8") -> list[st
         f"{found[1]} :{found[2]}" if (found := marked or (are_bonuses and bare)) else line
         for _, line, marked, bare in lines
     ]
+
+
+def _may_be_a_name(bare: re.Match[str]) -> bool:
+    """Whether a line is like "Route 66", and not like "Ann,20", "Ann -3" or "李堃 20"."""
+    name, number = bare.groups()
+    gap = bare[0][len(name) : -len(number)]
+    is_decimal = gap == "," and name[-1].isdigit()
+    return is_decimal or (gap.isspace() and number[0] != "-" and not has_han(name[-1]))
 
 
 def parse_hotwords(hotwords: HotwordList) -> dict[str, float | None]:

@@ -160,6 +160,8 @@ def test_hotword_files(tmp_path):
     }
     path.write_text("Siobhan 20\nAnn Lee,1.5\nAl :2.0\n")
     assert parse_hotwords(read_hotwords(path)) == {"Siobhan": 20, "Ann Lee": 1.5, "Al": 2}
+    path.write_bytes("Al -3\nAnn,20\n李堃 5\na\nb\nc\nd".encode())
+    assert read_hotwords(path)[:3] == ["Al :-3", "Ann :20", "李堃 :5"]
     path.write_text("Lee\n--- :2\n")
     with pytest.raises(InputError, match=r"names\.txt, line 2"):
         read_hotwords(path)
