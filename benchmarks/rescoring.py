@@ -35,6 +35,7 @@ FOLDS = 5
 RESAMPLES = 2000
 FREE_WEIGHTS = {
     "Every feature": TUNED,
+    "Every feature but rare words": [name for name in TUNED if name != "rare_word_bonus"],
     "Model weights and length only": (*MODEL_WEIGHTS, "length_bonus"),
     "The same without bigrams": ("lm_weight", "counts_weight", "length_bonus"),
     "One model weight and length": ("lm_weight", "length_bonus"),

@@ -59,6 +59,9 @@ def rescore(
     rarity_bonus: Annotated[
         float | None, Option(help="Offsets the recogniser's own liking for common tokens.")
     ] = None,
+    rare_word_bonus: Annotated[
+        float | None, Option(help="Adds more for the tokens beyond the 5,000 commonest.")
+    ] = None,
     novelty_penalty: Annotated[
         float | None, Option(help="For each run of tokens that a `seen` section lacks.")
     ] = None,
@@ -147,6 +150,7 @@ def rescore(
         length_bonus=length_bonus,
         unknown_penalty=unknown_penalty,
         rarity_bonus=rarity_bonus,
+        rare_word_bonus=rare_word_bonus,
         novelty_penalty=novelty_penalty,
         homophone_bonus=homophone_bonus,
         hotwords=hotwords,

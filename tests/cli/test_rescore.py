@@ -189,5 +189,6 @@ def test_the_tables_weights_are_tuned_unless_fixed_or_the_model_is_off(lmtool, l
     off = rescore(lm, nbest, tune=nbest, lm_weight=0).weights
     assert (off.counts_weight, off.bigram_weight) == (0, 0)
     options = "--tune", nbest, "--counts-weight", 0.25, "--bigram-weight", -0.5, "--json"
-    found = json.loads(lmtool("rescore", lm.path, nbest, *options).stdout)
+    found = json.loads(lmtool("rescore", lm.path, nbest, *options, "--rare-word-bonus", 3).stdout)
+    assert found["rare_word_bonus"] == 3
     assert (found["counts_weight"], found["bigram_weight"]) == (0.25, -0.5)

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from ...counts.table import MOST_DEPTH, table_log_probs
+from ...counts.table import MOST_DEPTH, table_log_probs_by_depth
 from ...files.model_file import ModelFile
 from ...model import LanguageModel
 from ...state import State
@@ -22,6 +22,7 @@ from .weights import COLUMNS
 
 Array = NDArray[np.float64]
 
+COMMON_TOKENS = 5000  # These earn no `rare_word_bonus`.
 # The tokens of context that the table of counts sees, for each of its weights.
 _DEPTHS = {"counts_weight": MOST_DEPTH, "bigram_weight": 1}
 # How the `seen` section of format 1 was hashed.
@@ -73,13 +74,12 @@ class Features:
         is_unknown = ids == UNKNOWN
         log_probs = {"lm_weight": own_log_probs}
         if lm.scorer.tables and (names := [name for name in _DEPTHS if name in wanted]):
-            log_probs |= {
-                name: table_log_probs(lm.scorer.tables, ids, depth=_DEPTHS[name]) for name in names
-            }
+            found = table_log_probs_by_depth(lm.scorer.tables, ids, [_DEPTHS[n] for n in names])
+            log_probs |= zip(names, found, strict=True)
         log_probs = {name: own - UNKNOWN_COST * is_unknown for name, own in log_probs.items()}
         by_token = log_probs | {"unknown_penalty": -1.0 * is_unknown}
-        if "rarity_bonus" in wanted:
-            by_token["rarity_bonus"] = rarities(ids, len(lm.vocabulary))
+        if "rarity_bonus" in wanted or "rare_word_bonus" in wanted:
+            by_token |= rarities(ids, len(lm.vocabulary))
         if "novelty_penalty" in wanted and self._seen is not None:
             by_token["novelty_penalty"] = -_new_runs(self._seen, ids)
         for name, values in by_token.items():
@@ -116,13 +116,18 @@ class Features:
         return list(map(Counter(sounds).__getitem__, sounds))
 
 
-def rarities(ids: NDArray[np.int64], vocabulary_size: int) -> Array:
-    """Return about -ln of each token's frequency, from its rank, and 0 for a typical token.
+def rarities(ids: NDArray[np.int64], vocabulary_size: int) -> dict[str, Array]:
+    """Return two features of each token's rank by frequency, under the names of their weights.
 
     A recogniser has learned its own liking for common tokens, which the model would count again.
+    The first feature is about -ln of the frequency, and 0 for a typical token. The second is for
+    the words that the recogniser seldom or never heard, which it holds back even more.
     """
     ranks = np.where(ids == UNKNOWN, vocabulary_size, ids)
-    return np.where(ids == END, 0, np.log((ranks + 10) / 200))
+    return {
+        "rarity_bonus": np.where(ids == END, 0, np.log((ranks + 10) / 200)),
+        "rare_word_bonus": np.log(np.maximum(ranks / COMMON_TOKENS, 1)),
+    }
 
 
 def _syllables(file: ModelFile) -> dict[str, str]:

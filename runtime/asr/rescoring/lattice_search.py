@@ -126,8 +126,9 @@ class LatticeSearch:
             lm, weights = self._features.lm, self._weights
             ids = lm.vocabulary.encode(lm.tokenize(spoken(label)))
             words = self._features.hotwords.split(label)
-            rarity = float(rarities(np.array(ids, np.int64), len(lm.vocabulary)).sum())
-            bonus = weights.length_bonus * len(words) + weights.rarity_bonus * rarity
+            bonus = weights.length_bonus * len(words)
+            for name, values in rarities(np.array(ids, np.int64), len(lm.vocabulary)).items():
+                bonus += getattr(weights, name) * float(values.sum())
             shares = self._hotword_shares
             bonus += sum(shares.get(word, 0) for word in words)
             if words and all(shares.get(word, -1) >= 0 for word in words):

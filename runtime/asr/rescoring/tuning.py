@@ -20,8 +20,9 @@ Array = NDArray[np.float64]
 # The softmax's temperature, as a share of how far apart a list's totals usually lie.
 SMOOTHING = 0.15
 # Weights are searched in *units*: at one unit, a feature varies within a list as much as the
-# recogniser's score does. Moving a weight by one unit must save this many errors.
-SHRINKAGE = 2.0
+# recogniser's score does. A small move of a weight must save SHRINKAGE × move² errors. Beyond
+# SMALL_MOVE the price grows only as a logarithm, so that it cannot outweigh plenty of evidence.
+SHRINKAGE, SMALL_MOVE = 2.0, 0.5
 USUAL_LM_WEIGHT = 0.75  # in units
 
 _LM = COLUMNS["lm_weight"]
@@ -99,7 +100,9 @@ class _Risk:
             point = origin.copy()
             point[columns] += move
             value, gradient = self._expected_errors(point)
-            return value + float(prices @ move**2), gradient[columns] + 2 * prices * move
+            sizes = 1 + np.square(move / SMALL_MOVE)
+            price = SMALL_MOVE**2 * float(prices @ np.log(sizes))
+            return value + price, gradient[columns] + 2 * prices * move / sizes
 
         # The risk is flat where every list has a clear winner, and a slope shows no way off that.
         # So each descent is followed by leaps along one weight at a time.

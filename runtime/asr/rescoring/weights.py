@@ -31,6 +31,7 @@ class Weights:
         homophone_bonus: Multiplies the logarithm of how many in the list sound the same.
         counts_weight: Multiplies the log-probability by the table of counts alone, if there is one.
         bigram_weight: The same, when the table sees only one token of context.
+        rare_word_bonus: Like `rarity_bonus`, for the tokens beyond the commonest few thousand.
     """
 
     lm_weight: float
@@ -42,6 +43,7 @@ class Weights:
     homophone_bonus: float = 0.0
     counts_weight: float = 0.0
     bigram_weight: float = 0.0
+    rare_word_bonus: float = 0.0
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

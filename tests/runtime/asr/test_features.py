@@ -6,6 +6,7 @@ import pytest
 
 from lmtool import LanguageModel
 from lmtool.runtime.asr import Hypothesis, Rescorer, Utterance, Weights
+from lmtool.runtime.asr.rescoring import features
 from lmtool.runtime.counts.table import table_log_probs
 from lmtool.runtime.vocabulary.ids import END
 
@@ -34,6 +35,13 @@ def test_without_readings_only_equal_words_sound_alike(lm):
 def test_the_rarity_bonus_favours_rare_tokens(lm):
     common, rare = totals(lm, Weights(0, rarity_bonus=1), ["the", "river"])
     assert common < rare
+
+
+def test_the_rare_word_bonus_begins_beyond_the_common_tokens(lm, monkeypatch):
+    monkeypatch.setattr(features, "COMMON_TOKENS", 20)
+    words = [f"{lm.vocabulary[id_]} the" for id_ in (10, 20, 40)]
+    expected = [0, 0, math.log(2), 2 * math.log(len(lm.vocabulary) / 20)]
+    assert totals(lm, Weights(0, rare_word_bonus=1), [*words, "zq zq"]) == pytest.approx(expected)
 
 
 def test_the_table_of_counts_has_a_weight_of_its_own(workshop):

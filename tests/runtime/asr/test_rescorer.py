@@ -11,6 +11,7 @@ from kaldialign import edit_distance
 from lmtool.runtime.asr import Hypothesis, Rescorer, Utterance, Weights, read_hotwords
 from lmtool.runtime.asr.error_rates import Tally, count_errors, error_rate
 from lmtool.runtime.asr.hotwords import parse_hotwords
+from lmtool.runtime.asr.rescoring import features
 from lmtool.runtime.asr.rescoring import rescorer as rescoring
 from lmtool.runtime.asr.transcripts import LOWEST_SCORE, split_words, word_splitter
 from lmtool.runtime.errors import InputError
@@ -255,7 +256,8 @@ def test_a_path_in_place_of_a_model_or_of_utterances_is_refused(lm):
             Rescorer(lm, Weights(1)).tune(wrong)
 
 
-def test_the_weights_add_up_though_features_without_a_weight_are_skipped(workshop):
+def test_the_weights_add_up_though_features_without_a_weight_are_skipped(workshop, monkeypatch):
+    monkeypatch.setattr(features, "COMMON_TOKENS", 5)
     lm, names = workshop.model("chinese"), list(vars(Weights(0)))
     lists = [utterance(("他在西安 zq", 0), ("她在西安 zq", 0)), utterance(("银行", 0))]
 
