@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lmtool.runtime.asr.transcripts import spoken
 from lmtool.runtime.chunks import chunks
 from lmtool.runtime.counts.table import Chances, Table
 from lmtool.runtime.errors import InputError
@@ -218,7 +219,7 @@ def _from_arpa(
     for word, chance in chances.items():
         if reading.drops_private(lm.tokenizer.settings) and hide_private(word)[1]:
             continue
-        own = [word] if word in lm.vocabulary.ids else lm.tokenize(word)
+        own = [word] if word in lm.vocabulary.ids else lm.tokenize(_said(lm, word))
         if len(own) == 1:
             tokens[word] = own[0]
             if own[0] not in lm.vocabulary:
@@ -230,7 +231,10 @@ def _from_arpa(
         domain = _from_text(lm, _drawn_sentences(lm, arpa, reading), str(path), weight, note)
         return domain._replace(perplexities=(None, None))
     if len(tokens) < len(chances):
-        note(f"{len(chances) - len(tokens):,} words of {path} are private or not one token each.")
+        note(
+            f"{len(chances) - len(tokens):,} words of {path} are left out, as they are private, "
+            "markup or not one token each."
+        )
     written = {token: word for word, token in tokens.items() if not word.isupper()}
     show = lm.tokenizer.settings.show
     words = {word: show(written.get(word, word)) for word in _commonest(new, note)}
@@ -252,9 +256,14 @@ def _drawn_sentences(
     for row in draw(arpa.table(numbers.get, len(words)), DRAWN_STREAMS, DRAWN_STEPS).tolist():
         *whole, begun = " ".join([words[id_] for id_ in row]).split("\n")
         for text in whole or [begun]:
-            for sentence in cleaner.sentences(text):
+            for sentence in cleaner.sentences(_said(lm, text)):
                 if tokens := lm.tokenize(sentence):
                     yield sentence, tokens
+
+
+def _said(lm: LanguageModel, text: str) -> str:
+    """Drop a recogniser's markup, such as [noise] and !SIL, unless tokens are taken as they are."""
+    return text if lm.tokenizer.settings.pretokenized else spoken(text)
 
 
 def _commonest(counts: Mapping[str, float], note: Note) -> list[str]:

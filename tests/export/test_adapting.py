@@ -171,8 +171,10 @@ def test_an_arpa_file_keeps_its_probabilities(adapted, name):
     assert lm.complete("the z", k=1)[0].text == "Zanzibar"
 
 
-def test_an_arpa_file_may_be_compressed_and_loses_its_private_words(workshop, tmp_path):
-    (tmp_path / "a.gz").write_bytes(gzip.compress(ARPA.replace("\n", "\r\n").encode("utf-8-sig")))
+def test_an_arpa_file_may_be_compressed_and_loses_private_words_and_markup(workshop, tmp_path):
+    marked = "\\1-grams:\n-3 <UNK>\n-3 !SIL\n-3 [noise]\n-99 <eps>"
+    text = ARPA.replace("1=6", "1=10").replace("\\1-grams:", marked)
+    (tmp_path / "a.gz").write_bytes(gzip.compress(text.replace("\n", "\r\n").encode("utf-8-sig")))
     done = adapt(workshop.file(), tmp_path / "a.gz", tmp_path / "new.onnx")
     assert done.new_words == 1
 

@@ -78,7 +78,8 @@ class Arpa:
         for shorter, longer in zip(ratios[-2::-1], ratios[::-1], strict=False):
             for ids in longer:
                 shorter.setdefault(ids[:-1], _LEAST_RATIO)
-        orders, places = [], {(token,): token for token in range(size)}
+        orders = []
+        places: dict[tuple[int, ...], int] = {(token,): token for token in range(size)}
         for own in ratios:
             runs = sorted(own)
             parents = np.array([places[ids[:-1]] for ids in runs], np.int64)
@@ -95,7 +96,8 @@ class Arpa:
     def _read(self, lines: Iterator[tuple[int, str]]) -> None:
         if _MARK not in (text for _, text in islice(lines, MOST_OPENING_LINES)):
             raise self._damage(f"it has no {_MARK} line")
-        promised, ended = [], (0, "")
+        promised: list[int] = []
+        ended = 0, ""
         number, text = next(lines, ended)
         while (match := _PROMISE.fullmatch(text)) and int(match[1]) == len(promised) + 1:
             promised.append(int(match[2]))

@@ -193,7 +193,7 @@ def _read(ids: NDArray[np.int32], first: int, count: int) -> NDArray[np.int32]:
     """Read past a memory map, whose pages would stay in the process's resident memory."""
     if isinstance(ids, np.memmap) and ids.base is ids._mmap:  # type: ignore[attr-defined]
         offset, count = ids.offset + first * ids.itemsize, min(count, len(ids) - first)
-        return np.fromfile(str(ids.filename), ids.dtype, count, offset=offset)
+        return np.fromfile(str(ids.filename), np.int32, count, offset=offset)
     return ids[first : first + count]
 
 

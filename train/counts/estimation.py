@@ -90,7 +90,8 @@ class Estimator:
 
     def _estimate(self, kept: Sequence[NDArray[np.bool_]]) -> Iterator[tuple[Chances, Chances]]:
         """Yield each n-gram's own probability and each context's backoff, the longest first."""
-        taken = np.zeros(len(self._counts[-1]))  # the part of a count that longer n-grams explain
+        # The part of each count that longer n-grams explain.
+        taken: NDArray[np.number] = np.zeros(len(self._counts[-1]))
         for index in range(len(kept) - 1, 0, -1):
             parents, contexts = self._parents[index], len(self._counts[index - 1])
             counts = np.maximum(self._counts[index] - taken, 1)
@@ -151,5 +152,5 @@ def draw(table: Table, streams: int, steps: int) -> Ids:
 
 
 def _levels(values: NDArray[np.floating], of_one: int) -> NDArray[np.uint8]:
-    levels = np.rint(np.log(values) / LEVEL_STEP) + of_one
+    levels: Chances = np.rint(np.log(values) / LEVEL_STEP) + of_one
     return np.clip(levels, 1, LEVELS - 1).astype(np.uint8)

@@ -1,7 +1,7 @@
 """Fitting the weights that mix a table into another model, on text that neither was made from."""
 
 from bisect import bisect_left
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,8 @@ PRIOR_TOKENS = 1.0
 # What a domain's table may add to the cost, in nats, of text from outside the domain.
 MOST_GENERAL_COST = 0.05
 
+Integer = TypeVar("Integer", bound=np.integer)
+
 
 class Sample(NamedTuple):
     """Sentences that each end with `</s>`, as the other model scored them one by one."""
@@ -32,10 +34,11 @@ def joined(*samples: Sample) -> Sample:
     return Sample(*map(np.concatenate, zip(*samples, strict=True)))
 
 
-def thinned(ids: NDArray[np.integer]) -> NDArray[np.integer]:
+def thinned(ids: NDArray[Integer]) -> NDArray[Integer]:
     """Return `MOST_TOKENS` tokens at most, as sentences from all over `ids`."""
     ends = ids == END
-    kept = ids[(ends.cumsum() - ends) % -(-len(ids) // MOST_TOKENS) == 0][:MOST_TOKENS]
+    every = -(-len(ids) // MOST_TOKENS)
+    kept: NDArray[Integer] = ids[(ends.cumsum() - ends) % every == 0][:MOST_TOKENS]
     kept[-1] = END
     return kept
 
