@@ -43,9 +43,16 @@ _FEW_ENTRIES = 12
 # Of a lone table's unigram probability, this is shared evenly, for the tokens that it never saw.
 UNCOUNTED_SHARE = 0.01
 _CONTEXTS_AT_ONCE = 1024
-# The first context of every so many codes is listed, so that finding one misses the cache less.
-_STRIDE = 128
 _BYTES_AT_ONCE = 1 << 17
+# `spread` lays entries out by token in at most so many bytes at once, to stay in the cache.
+_LAID_BYTES = 1 << 19
+# Up to so many tokens, that is also the fastest way to whole distributions.
+_SMALL_VOCABULARY = 1000
+# By a byte of flags, lowest bit first, and a bit: how many flags are set up to and including it.
+_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], 1, bitorder="little")
+_FLAGS_UP_TO = _BITS.cumsum(1, np.uint8)
+_FLAG_COUNTS: list[list[int]] = _FLAGS_UP_TO.tolist()
+_POWERS, _BIT_LENGTHS = 1 << np.arange(8), np.array([n.bit_length() for n in range(256)], np.int64)
 # Added to every probability, so that none has an infinite logarithm. float32 can hold it.
 SMALLEST = 1e-37
 _RATIOS: list[float] = RATIOS.tolist()
@@ -70,21 +77,21 @@ class Table:
         if self.size <= 0 or len(words) > MOST_ENTRIES:
             raise ValueError("its arrays have the wrong lengths")
         self._entry_codes = codes[self.size :]
-        # Context n has the entries from starts[n] to starts[n + 1], and is codes[parents[n]].
-        self._starts = _places(self._entry_codes, IS_FIRST, before=0, after=len(words))
-        self._parents = _places(codes, IS_CONTEXT, before=-1, after=len(codes))
+        # Context n has the entries from starts[n] to starts[n + 1].
+        self._starts = _starts(self._entry_codes)
+        self._numbering, contexts = _numbering(codes)
+        if len(self._starts) != contexts + 2 or self._starts[1] != 0:
+            raise ValueError("its contexts and their entries do not pair up")
         self._check()
         # What each context leaves to shorter ones. Summing all its entries would slow the start,
         # so a zero stands for one that is not known yet.
         self._backoffs = np.zeros(len(self._starts) - 1, np.float32)
         self._backoffs[0] = 1
-        self._of_token = np.zeros(self.size, np.int32)
-        singles = self._parents[1 : self._parents.searchsorted(np.int32(self.size))]
-        self._of_token[singles] = np.arange(1, len(singles) + 1)
+        is_context = codes[: self.size] & IS_CONTEXT > 0
+        self._of_token = is_context.cumsum(dtype=np.int32) * is_context
         alone = RATIOS.take(codes[: self.size])
         self.unigrams: Chances = alone / alone.sum()
         self.nowhere: Contexts = (0,) * self.depth
-        strides = np.arange(0, len(codes) + _STRIDE, _STRIDE, dtype=np.int32)
         # A memoryview gives Python's own numbers, several times faster than an array does.
         self._views = tuple(
             array.data
@@ -92,10 +99,9 @@ class Table:
                 self._starts,
                 self.words,
                 self._entry_codes,
-                self._parents,
+                self._numbering,
                 self._backoffs,
                 self._of_token,
-                self._parents.searchsorted(strides).astype(np.int32),
             )
         )
         self._weigh(self.weights)
@@ -122,7 +128,7 @@ class Table:
 
     def step(self, contexts: Contexts, token: int) -> tuple[float, float, Contexts]:
         """Return `share` and `own(token)` at one place, and the contexts after the token."""
-        starts, words, codes, parents, backoffs, of_token, strides = self._views
+        starts, words, codes, numbering, backoffs, of_token = self._views
         after, weights = [0] * (self.depth + 1), None
         after[0], share, own, left = of_token[token], 1.0, 0.0, 1.0
         for length in range(self.depth, 0, -1):
@@ -136,14 +142,37 @@ class Table:
                 if entry < end and words[entry] == token:
                     own += weights[length] * left * _RATIOS[code := codes[entry]]
                     if code & IS_CONTEXT:
-                        near = (place := self.size + entry) // _STRIDE
-                        after[length] = bisect_left(
-                            parents, place, strides[near], strides[near + 1]
-                        )
+                        packed = numbering[(place := self.size + entry) >> 3]
+                        after[length] = (packed >> 8) + _FLAG_COUNTS[packed & 255][place & 7]
         if self.uses_unigrams:
             left *= (weights or self._weight_rows[0])[0]
             share, own = share - left, own + left * self.unigrams.item(token)
         return share, own, after[:-1]
+
+    def after_one(self, contexts: Contexts, token: int) -> Contexts:
+        """Return just the last result of `step`, in half its time."""
+        starts, words, codes, numbering, _, of_token = self._views
+        after = [of_token[token]]
+        for context in contexts[:-1]:
+            number = 0
+            if context:
+                end = starts[context + 1]
+                entry = bisect_left(words, token, starts[context], end)
+                if entry < end and words[entry] == token and codes[entry] & IS_CONTEXT:
+                    packed = numbering[(place := self.size + entry) >> 3]
+                    number = (packed >> 8) + _FLAG_COUNTS[packed & 255][place & 7]
+            after.append(number)
+        return after
+
+    def steps(self, contexts: Ids, tokens: Ids) -> tuple[Chances, Chances, Ids]:
+        """`step` at many places [N, depth], each with its own token."""
+        entries, (shares, factors) = self._find(contexts, tokens), self.factors(contexts)
+        own = np.einsum("ij,ij->i", factors, self._ratios_of(entries, tokens))
+        return shares, own, self._after(entries[:, :-1], tokens)
+
+    def after(self, contexts: Ids, tokens: Ids) -> Ids:
+        """Return just the last result of `steps`: the contexts after each token."""
+        return self._after(self._find(contexts[:, :-1], tokens), tokens)
 
     def advance(self, places: Ids, sources: Ids, tokens: Ids, slots: Ids) -> None:
         """Set the contexts `places[slots]` to those in `places[sources]`, fed `tokens`.
@@ -153,7 +182,7 @@ class Table:
         """
         if len(tokens) <= _FEW_ROWS:
             for source, token, slot in zip(sources, tokens.tolist(), slots, strict=True):
-                places[slot] = self.step(places[source].tolist(), token)[2]
+                places[slot] = self.after_one(places[source].tolist(), token)
             return
         places[slots, 0] = self._of_token[tokens]
         for column in range(1, self.depth):
@@ -171,7 +200,7 @@ class Table:
 
         Column k + 1 less column k is the probability that comes from the context of k tokens.
         """
-        backoffs = self._backoffs[contexts]
+        backoffs = self._backoffs.take(contexts)
         if not backoffs.all():
             for block in np.unique(contexts[backoffs == 0] // _CONTEXTS_AT_ONCE).tolist():
                 self._sum_entries(block * _CONTEXTS_AT_ONCE)
@@ -179,7 +208,8 @@ class Table:
         left = np.ones((len(contexts), self.depth + 2))
         left[:, 0] = 0
         np.multiply.accumulate(backoffs[:, ::-1], 1, np.float64, left[:, -2:0:-1])
-        return left, ((contexts > 0) * np.arange(1, self.depth + 1)).max(1)
+        # numpy is slow to take the maximum of short rows, so each row is read as a binary number.
+        return left, _BIT_LENGTHS.take((contexts > 0) @ _POWERS[: self.depth])
 
     def factors(self, contexts: Ids) -> tuple[Chances, Chances]:
         """Return `share` [B], and the factors [B, depth + 1] that turn `ratios` into `own`."""
@@ -188,19 +218,14 @@ class Table:
             rows = rows.reshape(-1, self.depth + 2)
             return rows[:, -1], rows[:, :-1]
         left, longest = self.masses(contexts)
-        weights = self.weights[longest]
-        shares = 1 - (weights * (left[:, 1:] - left[:, :-1])).sum(1)
+        weights = self.weights.take(longest, 0)
+        shares = 1 - np.einsum("ij,ij->i", weights, left[:, 1:] - left[:, :-1])
         left[:, 0] = left[:, 1]
         return shares, weights * left[:, :-1]
 
     def ratios(self, contexts: Ids, targets: Ids) -> Chances:
         """Return [N, depth + 1]: each target's unigram probability, then its entries' ratios."""
-        entries = self._find(contexts, targets)
-        ratios = np.zeros((len(targets), self.depth + 1))
-        ratios[:, 0] = self.unigrams[targets]
-        if len(self.words):
-            ratios[:, 1:] = RATIOS[self._entry_codes[entries]] * (entries >= 0)
-        return ratios
+        return self._ratios_of(self._find(contexts, targets), targets)
 
     def mix(self, contexts: Ids, targets: Ids, other: NDArray[np.floating]) -> Chances:
         """Return ln P(targets[i] | contexts[i]), given the other model's log-probabilities."""
@@ -209,33 +234,26 @@ class Table:
             return np.array([blend(own, *self.step(at, target)[:2]) for at, target, own in rows])
         shares, factors = self.factors(contexts)
         own = np.einsum("ij,ij->i", factors, self.ratios(contexts, targets))
-        log_probs: Chances = np.log(shares * np.exp(other, dtype=np.float64) + own + SMALLEST)
-        return log_probs
+        return blend_all(other, shares, own)
 
     def spread(self, contexts: Ids, columns: Ids | None = None) -> tuple[Floats, Floats]:
         """Return `share` [B, 1], and `own` for every token [B, V] or for the ids `columns`."""
-        if columns is None:
+        if columns is None and (self.size > _SMALL_VOCABULARY or len(contexts) == 1):
             own = np.zeros((len(contexts), self.size), np.float32)
             pairs = zip(contexts.tolist(), own, strict=True)
             return np.array([self.spread_one(*pair)[:1] for pair in pairs], np.float32), own
         shares, factors = (array.astype(np.float32) for array in self.factors(contexts))
         # A beam's rows share most of their contexts, and bytes are the cheapest to lay out.
-        numbers, starts = contexts.ravel().tolist(), self._views[0]
+        numbers = contexts.ravel().tolist()
         distinct = {context: row for row, context in enumerate(set(numbers))}
-        laid, codes = (
-            np.zeros(self.size, np.uint8),
-            np.zeros((len(distinct), len(columns)), np.uint8),
-        )
-        for context, row in distinct.items():
-            if context:
-                entries = slice(starts[context], starts[context + 1])
-                laid.put(self.words[entries], self._entry_codes[entries])
-                laid.take(columns, out=codes[row], mode="clip")
-                laid.fill(0)
+        once, size = list(distinct), max(_LAID_BYTES // self.size, 1)
+        parts = (self._laid(once[first : first + size]) for first in range(0, len(once), size))
+        codes = np.concatenate([p if columns is None else p.take(columns, 1) for p in parts])
         rows = np.array([distinct[context] for context in numbers]).reshape(contexts.shape)
         own = np.matmul(factors[:, None, 1:], _RATIOS32.take(codes).take(rows, 0))[:, 0]
         if self.uses_unigrams:
-            own += factors[:, :1] * self.unigrams[columns].astype(np.float32)
+            unigrams = self.unigrams if columns is None else self.unigrams[columns]
+            own += factors[:, :1] * unigrams.astype(np.float32)
         return shares[:, None], own
 
     def spread_one(self, contexts: Contexts, zeros: Floats | None = None) -> tuple[float, Floats]:
@@ -256,6 +274,16 @@ class Table:
         if alone:
             own += alone * self.unigrams
         return share, own
+
+    def _laid(self, contexts: list[int]) -> NDArray[np.uint8]:
+        """Return the code [C, V] of every token in each context, which is 0 without an entry."""
+        starts, words, codes = self._views[:3]
+        spans = [slice(starts[context], starts[context + 1]) for context in contexts]
+        laid = np.zeros((len(contexts), self.size), np.uint8)
+        cells = np.arange(0, laid.size, self.size).repeat([s.stop - s.start for s in spans])
+        cells += np.frombuffer(b"".join([words[span] for span in spans]), self.words.dtype)
+        laid.ravel()[cells] = np.frombuffer(b"".join([codes[span] for span in spans]), np.uint8)
+        return laid
 
     def _factors_at(self, contexts: Contexts) -> list[float]:
         """Return the `factors` of one place, and then its `share`."""
@@ -282,7 +310,7 @@ class Table:
         if not len(asked):
             return entries
         own, wanted = contexts.ravel()[asked], tokens[asked // contexts.shape[1]]
-        places, lasts = self._starts[own], self._starts[own + 1] - 1
+        places, lasts = self._starts.take(own), self._starts[1:].take(own) - 1
         if len(asked) <= _FEW:
             ranges = wanted.tolist(), places.tolist(), lasts.tolist()
             found = map(bisect_left, repeat(self._views[1]), *ranges)
@@ -290,17 +318,30 @@ class Table:
         else:
             for bit in reversed(range(int((lasts - places).max()).bit_length())):
                 probes = np.minimum(places + (1 << bit), lasts)
-                places = np.where(self.words.take(probes) <= wanted, probes, places)
+                places += (probes - places) * (self.words.take(probes) <= wanted)
         entries.ravel()[asked] = np.where(self.words.take(places) == wanted, places, -1)
         return entries
 
+    def _ratios_of(self, entries: Ids, targets: Ids) -> Chances:
+        ratios = np.zeros((len(targets), self.depth + 1))
+        ratios[:, 0] = self.unigrams[targets]
+        if len(self.words):
+            ratios[:, 1:] = RATIOS.take(self._entry_codes.take(entries)) * (entries >= 0)
+        return ratios
+
+    def _after(self, entries: Ids, tokens: Ids) -> Ids:
+        """Return the contexts after tokens, given their entries in all but the longest context."""
+        after = np.empty((len(tokens), self.depth), np.int64)
+        after[:, 0], after[:, 1:] = self._of_token.take(tokens), self._as_contexts(entries)
+        return after
+
     def _as_contexts(self, entries: Ids) -> Ids:
         """Return the context that each entry is, or 0."""
-        # In the array's own type, or numpy would convert the whole array for each search.
-        places = (entries + self.size).astype(np.int32)
-        contexts = self._parents.searchsorted(places)
-        numbers: Ids = contexts * ((self._parents[contexts] == places) & (entries >= 0))
-        return numbers
+        places = entries + self.size
+        packed, bits = self._numbering.take(places >> 3), places & 7
+        numbers = (packed >> 8) + _FLAGS_UP_TO[packed & 255, bits]
+        contexts: Ids = numbers * (packed >> bits & (entries >= 0))
+        return contexts
 
     def _sum_entries(self, context: int) -> float:
         """Work out the backoffs of a context and its neighbours, and return its own."""
@@ -315,8 +356,6 @@ class Table:
         square = self.weights.shape == (self.depth + 1,) * 2 and 1 <= self.depth <= MOST_DEPTH
         if not (square and ((self.weights >= 0) & (self.weights <= 1)).all()):
             raise ValueError("its weights are out of range")
-        if len(self._starts) != len(self._parents) or self._starts[1] != 0:
-            raise ValueError("its contexts and their entries do not pair up")
         if self.words.min(initial=0) < 0 or self.words.max(initial=0) >= self.size:
             raise ValueError("it names a token outside the vocabulary")
         if not (self.codes[: self.size] % LEVELS).any():
@@ -348,6 +387,12 @@ def blend(other: float, share: float, own: float) -> float:
     return math.log(share * math.exp(other) + own + SMALLEST)
 
 
+def blend_all(others: NDArray[np.floating], shares: Chances, own: Chances) -> Chances:
+    """`blend` for arrays."""
+    log_probs: Chances = np.log(shares * np.exp(others, dtype=np.float64) + own + SMALLEST)
+    return log_probs
+
+
 def table_log_probs(
     tables: Sequence[Table], ids: NDArray[np.integer], *, depth: int = MOST_DEPTH
 ) -> Chances:
@@ -376,10 +421,26 @@ def table_log_probs_by_depth(
     return np.log(chances)
 
 
-def _places(codes: NDArray[np.uint8], flag: int, *, before: int, after: int) -> NDArray[np.int32]:
-    """Return where `flag` is set, between two given values. Parts keep the peak memory low."""
+def _starts(codes: NDArray[np.uint8]) -> NDArray[np.int32]:
+    """Return 0, where each context's entries begin, and their end. Parts keep the memory low."""
     parts = [
-        ((codes[first : first + _BYTES_AT_ONCE] & flag) > 0).nonzero()[0].astype(np.int32) + first
+        (codes[first : first + _BYTES_AT_ONCE] >= IS_FIRST).nonzero()[0].astype(np.int32) + first
         for first in range(0, len(codes), _BYTES_AT_ONCE)
     ]
-    return np.concatenate([[before], *parts, [after]], dtype=np.int32)
+    return np.concatenate([[0], *parts, [len(codes)]], dtype=np.int32)
+
+
+def _numbering(codes: NDArray[np.uint8]) -> tuple[NDArray[np.uint32], int]:
+    """Return what gives a code's number as a context in one look-up, and how many there are.
+
+    Each value is for eight codes: 256 times the contexts before them, plus a bit for each that
+    is a context.
+    """
+    flags = np.packbits(codes & IS_CONTEXT, bitorder="little")
+    counts = _FLAGS_UP_TO[:, -1][flags]
+    packed = counts.cumsum(dtype=np.uint32)
+    total = packed.item(-1)
+    packed -= counts
+    packed <<= 8
+    packed |= flags
+    return packed, total

@@ -10,7 +10,7 @@ from struct import Struct
 
 import numpy as np
 
-from ..counts.table import SMALLEST, Contexts, Table, blend
+from ..counts.table import SMALLEST, Contexts, Table, blend, blend_all
 from ..vocabulary.ids import END, UNKNOWN, Token, Tokens, ids_of
 from .interface import Engine, Floats, Found, Ids, Pool, blocks
 from .ranking import best_of_each_row, joined, kth_best, places
@@ -19,8 +19,7 @@ from .ranking import best_of_each_row, joined, kth_best, places
 BLOCK_VALUES = 1 << 20
 # Up to so many scores, looking each up is cheaper than laying out their contexts' entries.
 FEW_SCORES = 200
-# Up to so many rows, `Table.step` for each is faster than numpy for all, as one look-up then
-# serves both a token's score and the advance by that token.
+# Up to so many rows, `Table.step` for each is faster than numpy for all.
 FEW_ROWS, REMEMBERED_STEPS = 40, 4096
 # `top` mixes at least so many of the commonest tokens, to learn what the others must beat.
 COMMON_TOKENS = 1000
@@ -98,7 +97,7 @@ class Mixture:
         return log_probs
 
     def _after(self, contexts: Contexts, token: Token) -> Contexts:
-        return self.table.step(contexts, UNKNOWN if isinstance(token, str) else token)[2]
+        return self.table.after_one(contexts, UNKNOWN if isinstance(token, str) else token)
 
     def _split(self, state: Floats) -> tuple[Floats, Contexts]:
         return state[:, : self.width], list(map(int, state[0, self.width :].tolist()))
@@ -113,7 +112,11 @@ class _MixedPool:
     def __init__(self, engine: Mixture, slots: int) -> None:
         self._engine, self._table, self._inner = engine, engine.table, engine.inner.pool(slots)
         self._contexts = np.zeros((slots, engine.table.depth), np.int64)
-        self._next: dict[tuple[int, ...], Contexts] = {}  # by contexts and token, as lately scored
+        # A token that was scored is usually fed next, and one look-up serves both. A few rows keep
+        # the contexts after it here, by the contexts before it and the token.
+        self._next: dict[tuple[int, ...], Contexts] = {}
+        # Many rows keep the same by slot: the contexts before, the token, and the contexts after.
+        self._scored: Ids | None = None
 
     def write(self, slots: Ids, values: Floats) -> None:
         self._inner.write(slots, values[:, : self._engine.width])
@@ -129,17 +132,26 @@ class _MixedPool:
         if self._engine.inner.size < self._engine.size:
             tokens = np.where(ids < self._engine.inner.size, tokens, UNKNOWN)
         self._inner.advance(sources, tokens, slots, levels)
-        if levels is not None or len(slots) > FEW_ROWS:
+        if levels is not None:
             self._table.advance(self._contexts, sources, ids, slots)
-            return
-        step, known = self._table.step, self._next.get
-        rows = zip(self._contexts.take(sources, 0).tolist(), ids.tolist(), strict=True)
-        self._contexts[slots] = [known((*at, id_)) or step(at, id_)[2] for at, id_ in rows]
+        elif len(slots) > FEW_ROWS:
+            self._contexts[slots] = self._after_many(sources, ids)
+        else:
+            after, known = self._table.after_one, self._next.get
+            rows = zip(self._contexts.take(sources, 0).tolist(), ids.tolist(), strict=True)
+            self._contexts[slots] = [known((*at, id_)) or after(at, id_) for at, id_ in rows]
 
     def score(self, slots: Ids, rows: Ids, targets: Ids) -> Floats:
-        contexts, others = self._contexts.take(slots[rows], 0), self._other(slots, rows, targets)
+        others, asked_slots = self._other(slots, rows, targets), slots.take(rows)
+        contexts = self._contexts.take(asked_slots, 0)
         if len(rows) > FEW_ROWS:
-            return self._table.mix(contexts, targets, others).astype(np.float32)
+            if len(rows) != len(slots):  # These are candidates, or a tree that is advanced already.
+                return self._table.mix(contexts, targets, others).astype(np.float32)
+            shares, owns, after = self._table.steps(contexts, targets)
+            if self._scored is None:
+                self._scored = np.full((len(self._contexts), 2 * self._table.depth + 1), -1)
+            self._scored[asked_slots] = np.concatenate([contexts, targets[:, None], after], 1)
+            return blend_all(others, shares, owns).astype(np.float32)
         if len(self._next) > REMEMBERED_STEPS:
             self._next.clear()
         step, scores = self._table.step, []
@@ -203,6 +215,19 @@ class _MixedPool:
         rows, ids, chances = joined(found)
         kept = (scores := np.log(chances + np.float32(SMALLEST))) > floors[rows]
         return rows[kept], ids[kept], scores[kept]
+
+    def _after_many(self, sources: Ids, ids: Ids) -> Ids:
+        """Return the contexts after tokens, looking up only those that `score` has not."""
+        contexts, depth = self._contexts.take(sources, 0), self._table.depth
+        if self._scored is None:
+            return self._table.after(contexts, ids)
+        scored = self._scored.take(sources, 0)
+        after = scored[:, depth + 1 :]
+        differs = scored[:, : depth + 1] != np.concatenate([contexts, ids[:, None]], 1)
+        if np.count_nonzero(differs):
+            new = differs.any(1).nonzero()[0]
+            after[new] = self._table.after(contexts[new], ids[new])
+        return after
 
     def _top_one(self, slot: Ids, common: Ids, count: int) -> tuple[Floats, Ids]:
         """`top` for one slot, as a keyboard asks it, in half the numpy calls."""

@@ -14,6 +14,8 @@ from .ranking import best_of_each_row, joined, kth_best, places
 # Large batches are cut so that their intermediate values stay in the processor's cache.
 FEWEST_BLOCK_ROWS, BLOCK_VALUES = 24, 1 << 18
 MOST_KEPT_VALUES = 1 << 19
+# Up to so many scores of one state, reading each is faster than sorting them by band in numpy.
+FEW_SCORES = 24
 # The outputs [B, width] that are known for some states, by band.
 Outputs = dict[int, Floats]
 
@@ -54,6 +56,8 @@ class Softmax:
         """Return ln P(targets[i] | features[rows[i]])."""
         if len(self._names) == 1:
             return self._pick(0, features, known, rows, targets)
+        if len(features) == 1 and len(targets) <= FEW_SCORES:
+            return self._score_few(features, known, targets.tolist())
         bands = self._bands.take(targets)
         scores = self._pick(0, features, known, rows, np.minimum(targets, self._shares.take(bands)))
         present = bands.tobytes()
@@ -134,8 +138,20 @@ class Softmax:
                     scores = within[rows, columns] + shares[asked[rows]]
                     found.append((asked[rows], columns + edges[band], scores))
         rows, ids, scores = joined(found)
-        kept = ids >= first if first > edges[1] else slice(None)
+        if first <= edges[1]:
+            return rows, ids, scores
+        kept = ids >= first
         return rows[kept], ids[kept], scores[kept]
+
+    def _score_few(self, features: Floats, known: Outputs, targets: list[int]) -> Floats:
+        head, edges, scores = self._output(0, features, known), self._edges, []
+        for target in targets:
+            if band := self._band_list[target]:
+                within = self._output(band, features, known).item(target - edges[band])
+                scores.append(head.item(edges[1] + band - 1) + within)
+            else:
+                scores.append(head.item(target))
+        return np.array(scores, np.float32)
 
     def _later_above(
         self, features: Floats, known: Outputs, floor: float

@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lmtool import LanguageModel
@@ -123,6 +123,34 @@ def test_the_cuda_engine_gives_the_same_mix_and_new_words(adapted_file, on_cuda_
     on_cpu = answers(LanguageModel(adapted_file, "cpu"))
     for found, expected in zip(answers(on_cuda_graphs(adapted_file)), on_cpu, strict=True):
         np.testing.assert_allclose(found, expected, atol=2e-3)
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 1000))
+def test_a_wide_beam_reuses_a_look_up_only_for_the_same_contexts_and_token(counted, seed):
+    random, rows = np.random.default_rng(seed), 2 * mixture.FEW_ROWS
+    streams, states = counted.streams(rows), [counted.start()] * rows
+    for _ in range(6):
+        parents, picks = random.integers(rows, size=rows), random.integers(3, size=(2, rows))
+        streams.select(parents)
+        asked, fed = streams.top(3)[1][np.arange(rows), picks]
+        expected = [counted.step(states[p], int(id_)) for p, id_ in zip(parents, fed, strict=True)]
+        states = [state for _, state in expected]
+        if random.integers(2):
+            streams.log_probs(asked[:, None])
+            streams.advance(fed)
+        else:
+            np.testing.assert_allclose(streams.step(fed), [p for p, _ in expected], atol=1e-4)
+    np.testing.assert_allclose(streams.log_probs(), counted.log_probs_batch(states), atol=1e-4)
+
+
+def test_a_large_vocabularys_ways_give_the_same_distributions(counted, monkeypatch):
+    _, states, rows = follow(counted, [0, 1, 0, 0, 2, 0, 0, 1])
+    monkeypatch.setattr("lmtool.runtime.counts.table._SMALL_VOCABULARY", 0)
+    monkeypatch.setattr("lmtool.runtime.counts.table._LAID_BYTES", 3 * rows.shape[1])
+    np.testing.assert_allclose(counted.log_probs_batch(states), rows, atol=1e-4)
+    columns = np.arange(rows.shape[1])[::-1]
+    np.testing.assert_allclose(counted.log_probs_batch(states, columns), rows[:, ::-1], atol=1e-4)
 
 
 def test_predict_follows_the_mix(workshop):
