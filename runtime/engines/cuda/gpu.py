@@ -27,6 +27,11 @@ from .requirements import PROVIDER
 
 # Runs before a capture, in which ONNX Runtime's arena grows to the size that it needs.
 REHEARSALS = 4
+# After so many spoiled captures of one graph, the cause is no passing one, and it runs uncaptured.
+CAPTURE_ATTEMPTS = 3
+# ONNX Runtime waits for the whole device as it loads a graph, which would spoil another model's
+# capture and fail too. So all the models of a process take turns at the two.
+_LOADING_OR_CAPTURING = threading.Lock()
 # Pinned memory from which queued copies read. When it is full, the host waits for them.
 STAGING_BYTES = 16 << 20
 # Constants of the CUDA runtime library.
@@ -82,23 +87,29 @@ class Gpu(Device):
         options = session_options()
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         provider = PROVIDER, self.provider_options | {"use_tf32": int(not exact)}
-        session = self._guarded(self._open, model, options, provider)
+        self._check_process()  # A fork may have copied the lock while it was held.
+        with _LOADING_OR_CAPTURING:
+            session = self._guarded(self._open, model, options, provider)
         if session.get_providers()[0] != PROVIDER:
             raise DeviceError(f"ONNX Runtime could not start its CUDA provider on {self.name}.")
         return session
 
     def launcher(self, session: Any, binding: Any) -> Callable[[], None]:
         graph: c_void_p | None = None
+        attempts = CAPTURE_ATTEMPTS
 
         def run() -> None:
             self._guarded(session.run_with_iobinding, binding, self._options)
 
         def launch() -> None:
-            nonlocal graph
+            nonlocal graph, attempts
             # In any mode of capture, another thread's cudaDeviceSynchronize would fail, and spoil
             # the capture too. So beside other threads, a graph that is not yet captured just runs.
-            if graph is None and (self._is_vouched_for or threading.active_count() == 1):
-                graph = self._capture(run)
+            while graph is None and attempts and self._may_capture():
+                self._check_process()
+                with _LOADING_OR_CAPTURING:
+                    graph = self._capture(run)
+                attempts -= 1
             if graph is None:
                 run()
             else:
@@ -125,6 +136,9 @@ class Gpu(Device):
             yield
         finally:
             self._is_vouched_for = False
+
+    def _may_capture(self) -> bool:
+        return self._is_vouched_for or threading.active_count() == 1
 
     def _capture(self, run: Callable[[], None]) -> c_void_p | None:
         """Return `run` as a graph to launch, or None if a thread unknown to Python spoiled it."""

@@ -14,7 +14,7 @@ import pytest
 from lmtool import LanguageModel
 from lmtool.runtime import engines
 from lmtool.runtime.engines.cuda.engine import CudaEngine
-from lmtool.runtime.engines.cuda.gpu import Gpu
+from lmtool.runtime.engines.cuda.gpu import CAPTURE_ATTEMPTS, Gpu
 from lmtool.runtime.engines.cuda.requirements import PROVIDER, load_cuda
 from lmtool.runtime.engines.onnx_runtime import onnxruntime
 from lmtool.runtime.errors import DeviceError, InputError
@@ -89,6 +89,17 @@ def test_a_card_that_the_wheel_has_no_kernels_for_is_named():
     assert "no kernels for cuda:0, a card of compute capability 6.1" in str(error)
 
 
+def test_a_graph_that_cannot_be_captured_runs_plainly_and_is_not_tried_for_ever():
+    gpu, session = Gpu.__new__(Gpu), Mock()
+    vars(gpu).update(_process=os.getpid(), _options=None, _capture=Mock(return_value=None))
+    with gpu.capturing():
+        launch = gpu.launcher(session, None)
+        for _ in range(10):
+            launch()
+    assert session.run_with_iobinding.call_count == 10
+    assert gpu._capture.call_count == CAPTURE_ATTEMPTS
+
+
 @pytest.mark.gpu
 class TestOnCuda:
     """None of these looks at a computed value."""
@@ -122,13 +133,37 @@ class TestOnCuda:
 
     def test_beside_another_thread_only_warm_up_captures(self, cuda, lm, monkeypatch):
         captures, capture = [], Gpu._capture
-        monkeypatch.setattr(Gpu, "_capture", lambda *task: captures.append(1) or capture(*task))
+        monkeypatch.setattr(
+            Gpu, "_capture", lambda *task: captures.append(capture(*task)) or captures[-1]
+        )
         with ThreadPoolExecutor(1) as other:
             lm = other.submit(LanguageModel, lm.path, "cuda").result()
             lm.streams(3).step([4, 5, 6])
             assert not captures
             lm.warm_up()
+            # A capture that fails gives the right numbers too, so no other test would notice.
             assert captures
+            assert None not in captures
+
+    def test_one_model_may_load_while_another_warms_up(self, cuda, lm, monkeypatch):
+        capturing, overlaps = [], []
+        capture, open_ = Gpu._capture, Gpu._open
+
+        def watched(*task):
+            capturing.append(1)
+            try:
+                return capture(*task)
+            finally:
+                capturing.pop()
+
+        monkeypatch.setattr(Gpu, "_capture", watched)
+        monkeypatch.setattr(Gpu, "_open", lambda *a: overlaps.extend(capturing) or open_(*a))
+        with ThreadPoolExecutor(1) as other:
+            warming = other.submit(LanguageModel(lm.path, "cuda").warm_up)
+            while not warming.done():
+                LanguageModel(lm.path, "cuda")
+            warming.result()
+        assert not overlaps
 
     def test_any_number_of_threads_may_call(self, cuda, lm):
         lm = LanguageModel(lm.path, "cuda")
