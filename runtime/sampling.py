@@ -16,6 +16,9 @@ from .scorer import FIRST_SLOT, Scorer
 from .state import State
 from .vocabulary.ids import END
 
+# A lower temperature is as good as greedy, and would overflow.
+COLDEST = 1e-30
+
 
 @dataclass(frozen=True)
 class Sampling:
@@ -48,7 +51,7 @@ class Sampling:
         """
         weights = log_probs.astype(np.float64)
         weights -= log_probs.item(0) if log_probs.ndim == 1 else log_probs[:, :1]
-        weights /= self.temperature or 1
+        weights /= max(self.temperature, COLDEST)
         cumulative = np.add.accumulate(np.exp(weights, weights), -1)
         if log_probs.ndim == 1:  # Bisection takes a third of the time.
             last = cumulative.searchsorted(self.top_p * cumulative.item(-1))

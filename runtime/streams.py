@@ -130,7 +130,7 @@ class Streams:
         """Return row numbers, which a caller may also give as one number or as a mask."""
         if not isinstance(given, np.ndarray) or given.dtype.kind == "b":
             flat = np.asarray(given, object).ravel()
-            if len(flat) and isinstance(flat[0], (bool, np.bool_)):
+            if len(flat) and all(isinstance(value, (bool, np.bool_)) for value in flat):
                 same_length(len(self), "rows", len(flat), "values in the mask")
                 return flat.astype(np.bool_).nonzero()[0]
         rows = indices(given, len(self), "Row")

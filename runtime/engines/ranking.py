@@ -39,7 +39,8 @@ def best_of_each_row(found: Found, rows: int, count: int) -> tuple[Floats, Ids]:
     if rows == 1:
         best = order[None, :count]
     else:
-        order = order[owners[order].astype(np.uint16).argsort(kind="stable")]
+        # numpy sorts integers of up to 16 bits in linear time.
+        order = order[owners[order].astype(np.min_scalar_type(rows)).argsort(kind="stable")]
         counts = np.bincount(owners)
         best = order[(counts.cumsum() - counts)[:, None] + np.arange(count)]
     return scores.take(best), ids.take(best)

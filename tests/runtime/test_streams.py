@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lmtool import InputError
+from lmtool.runtime.engines.ranking import best_of_each_row
 from lmtool.runtime.state_tree import StateTree
 from lmtool.runtime.vocabulary.ids import END, ids_of, token_array
 
@@ -120,6 +121,22 @@ def test_a_tree_of_states_matches_single_steps(model, seed):
         if random.integers(2):
             states = {node: states[node] for node in [last, *nodes[:3].tolist()]}
             tree.keep(states)
+
+
+def test_each_of_very_many_rows_gets_its_own_best():
+    rows = 70_000
+    owners = np.arange(rows).repeat(2)
+    scores = np.random.default_rng(0).random(2 * rows, np.float32)
+    _, ids = best_of_each_row((owners, owners, scores), rows, 1)
+    assert (ids[:, 0] == np.arange(rows)).all()
+
+
+def test_rows_are_a_mask_only_if_all_are_true_or_false(lm):
+    streams = lm.streams(3)
+    streams.select([True, 2, 0])
+    assert len(streams) == 3
+    streams.select([True, True, False])
+    assert len(streams) == 2
 
 
 def test_a_tree_that_is_pruned_stays_small(lm):

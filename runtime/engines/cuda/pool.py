@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...sampling import Sampling
+from ...sampling import COLDEST, Sampling
 from ...vocabulary.ids import END, Tokens
 from ..interface import Floats, Found, Ids, blocks
 from ..ranking import joined
@@ -141,7 +141,7 @@ class CudaPool:
         kept, drawn = sampling.kept(len(self._network.columns)), np.empty(noise.shape, np.int64)
         blueprint = Blueprint("pool", len(noise), "pool", answer="nucleus", best=self._best(kept))
         blueprint = blueprint._replace(answer="choice") if sampling.top_p == 1 else blueprint
-        sharpness = 1 / max(sampling.temperature, 1e-30)
+        sharpness = 1 / max(sampling.temperature, COLDEST)
         settings = {"sharpness": sharpness, "top_p": sampling.top_p, "last": kept - 1}
         with self._lock:
             self._flush()
