@@ -106,6 +106,8 @@ class RunFolder:
 
     def check_unused(self) -> None:
         """Refuse a folder that holds a run or other files."""
+        if not self.path.is_dir():
+            raise RunError(f"{self.path} is a file. Give --run a new folder.")
         if (self.path / DESCRIPTION).exists():
             raise RunError(f"{self.path} already holds a run. Add --resume, or give another --run.")
         # A training that was killed while it read its corpus leaves these, and may begin again.

@@ -123,6 +123,8 @@ def test_a_run_is_never_overwritten(workshop, trained, tmp_path):
     (tmp_path / "notes" / "mine.txt").write_text("mine")
     with pytest.raises(LmtoolError, match="not empty"):
         trained(run=tmp_path / "notes")
+    with pytest.raises(LmtoolError, match="is a file"):
+        trained(run=tmp_path / "notes" / "mine.txt")
     assert [path.name for path in (tmp_path / "notes").iterdir()] == ["mine.txt"]
 
 
