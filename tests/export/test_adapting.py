@@ -171,6 +171,26 @@ def test_an_arpa_file_keeps_its_probabilities(adapted, name):
     assert lm.complete("the z", k=1)[0].text == "Zanzibar"
 
 
+def test_an_arpa_file_scores_as_in_kenlm_where_most_is_backed_off(adapted, tmp_path):
+    kenlm = pytest.importorskip("kenlm")
+    # Each run, its probability and its backoff. "cat dog" has just what backing off gives.
+    runs = [("<unk>", 1e-9, 1), ("<s>", 1e-9, 1), ("</s>", 0.2, 1), ("cat", 0.5, 0.8)]
+    runs += [("dog", 0.3, 1), ("cat cat", 0.6, 0.9), ("cat dog", 0.8 * 0.3, 1)]
+    runs += [("cat cat dog", 0.1 + 0.9 * 0.24, 1)]
+    lines = ["\\data\\", "ngram 1=5", "ngram 2=2", "ngram 3=1"]
+    for length in 1, 2, 3:
+        lines += ["", f"\\{length}-grams:"]
+        for run, chance, backoff in runs:
+            if len(run.split()) == length:
+                weight = f"\t{math.log10(backoff)}" * (length < 3)
+                lines.append(f"{math.log10(chance)}\t{run}{weight}")
+    lm, text = adapted([*lines, "", "\\end\\", ""], name="a.arpa"), "cat dog cat cat cat dog"
+    expected = [10 ** own[0] for own in kenlm.Model(str(tmp_path / "a.arpa")).full_scores(text)]
+    ids = np.array([*lm.vocabulary.encode(text.split()), 3])
+    found = np.exp(table_log_probs(lm.scorer.tables[-1:], ids))
+    np.testing.assert_allclose(found, expected, rtol=0.12)
+
+
 def test_an_arpa_file_may_be_compressed_and_loses_private_words_and_markup(workshop, tmp_path):
     marked = "\\1-grams:\n-3 <UNK>\n-3 !SIL\n-3 [noise]\n-99 <eps>"
     text = ARPA.replace("1=6", "1=10").replace("\\1-grams:", marked)
@@ -209,6 +229,8 @@ def test_an_arpa_file_of_words_teaches_a_model_of_their_parts(workshop, adapted,
 def test_a_few_words_do_not_crowd_out_all_others(workshop, adapted, kind):
     before, after = workshop.model(kind), adapted(["Zoltan"], kind)
     assert after.score("Zoltan") > before.score("Zoltan") + 5
+    if kind == "english":
+        assert after.token_scores("The cat saw Zoltan")[3].log_prob < -5.5
     assert after.score_batch(GENERAL).sum() > 1.08 * before.score_batch(GENERAL).sum()
 
 
