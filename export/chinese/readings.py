@@ -28,6 +28,8 @@ SECOND_READINGS = {
     "tan": "弹彈",
     "shou": "熟",
     "bao": "薄",
+    "zhei": "这這",
+    "que": "炔",
 }
 SECOND_READING_SHARE = 0.25
 

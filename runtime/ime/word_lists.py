@@ -10,12 +10,15 @@ from pathlib import Path
 from ..errors import InputError
 from ..files.lines import read_lines
 from ..model import LanguageModel
-from ..text.characters import fold_apostrophes, has_han
+from ..text.characters import drop_control, fold_apostrophes, has_han
 from .memory import LONGEST_TEXT, MOST_IMPORTED, Entry, UserMemory, fold
 
 RIME_COLUMNS = ["text", "code", "weight"]
 _ADVICE = 'Name its encoding, as in encoding="gb18030". Export a binary dictionary as text.'
 _NUMBER = re.compile(r"[-+]?\d+(\.\d*)?(e[-+]?\d+)?%?")
+# jieba's parts of speech, but those that are also syllables.
+_TAG = re.compile("[bcdfghijklmnpqrstuvxyz][dgjlnqrstvz]?|[ae][dg]|nrfg|nrt|eng")
+_HEADINGS = {"word", "text", "词", "词语", "词条", "单词"}
 _CODE = re.compile("[a-z ]*")
 
 
@@ -38,6 +41,8 @@ def import_words(
             skipped.append(number)
         if len(words) > MOST_IMPORTED:
             raise InputError(f"{path} has over {MOST_IMPORTED:,} words. Import a shorter list.")
+    if not words and not skipped:
+        raise InputError(f"{path} has no words. Import the tables that a Rime dictionary names.")
     if skipped:
         trouble = (
             f"{len(skipped):,} lines of {path} are not a word of up to {LONGEST_TEXT} characters "
@@ -49,11 +54,12 @@ def import_words(
 
     entries = []
     for _, entry in sorted(words, key=lambda pair: -pair[0]):
-        if not entry.pinyin and "readings" in lm.file and has_han(entry.text):
-            guesses = tables_of(lm).readings.of_word(entry.text, likely=True)
-            entries += [Entry(entry.text, guess, "", 0, True) for guess in guesses] or [entry]
-        else:
-            entries.append(entry)
+        found = []
+        if " " not in entry.pinyin and "readings" in lm.file and has_han(entry.text):
+            found = tables_of(lm).readings.of_word(entry.text, likely=not entry.pinyin)
+            if entry.pinyin:  # Its syllables may be run together.
+                found = [own for own in found if own.replace(" ", "") == entry.pinyin]
+        entries += [Entry(entry.text, own, "", 0, True) for own in found] or [entry]
     memory.add_imported(entries)
     return len({entry.text for entry in entries})
 
@@ -71,13 +77,23 @@ def _rows(path: Path, encoding: str) -> Iterator[tuple[int, str, str, float]]:
             continue
         if not begun and re.match(r"---\s*$|name:\s", line):
             columns = _rime_columns(path, lines)
-        elif "\t" in line.strip():
-            yield number, *_in_columns(line.split("\t"), columns)
-        elif comma := re.match(r"""[^\0-\x7f]+([,;])[\0-\x7fü]*$""", line.replace('"', "")):
-            yield number, *_in_columns(line.replace('"', "").split(comma[1]), columns)
+        elif fields := _fields(line):
+            if begun or fields[0].lower() not in _HEADINGS or _NUMBER.fullmatch(fields[1]):
+                yield number, *_in_columns(fields, columns)
         else:
             yield number, *_spaced(line)
         begun = True
+
+
+def _fields(line: str) -> list[str]:
+    """Return the columns of a line of a table, or none if only spaces divide it."""
+    if "\t" in line.strip():
+        return line.split("\t")
+    line = line.replace('"', "")
+    comma = re.search(r"[,;]", line)
+    if comma and (fold(line[comma.end() :]).isascii() or line[: comma.start()] in _HEADINGS):
+        return line.split(comma[0])
+    return []
 
 
 def _rime_columns(path: Path, lines: Iterator[tuple[int, str]]) -> list[str]:
@@ -105,22 +121,25 @@ def _spaced(line: str) -> tuple[str, str, float]:
     """Read `text pin'yin cost` as libime writes it, `text count tag` as jieba does, or less."""
     fields, weight = line.split(), 0.0
     is_chinese = has_han(line)
-    if is_chinese and len(fields) == 3 and fields[1].isdecimal():
+    has_count, is_tag = len(fields) == 3 and fields[1].isdecimal(), _TAG.fullmatch(fields[-1])
+    if (has_count and (is_chinese or is_tag)) or (len(fields) == 2 and is_chinese and is_tag):
         fields.pop()
     if len(fields) > 1 and _NUMBER.fullmatch(fields[-1]):
         has_code = len(fields) == 3 and not fields[0].isascii() and fields[1].islower()
         if is_chinese or has_code or len(fields) == 2 or "'" in fields[-2]:
             weight = _weight(fields.pop())
             is_chinese = len(fields) > 1
-    if len(fields) == 2 and fields[0].startswith("'"):  # Sogou's order
-        fields.reverse()
+    if len(fields) == 2 and fields[0].isascii() and "'" in fields[0] and is_chinese:
+        fields.reverse()  # Sogou's order
     if is_chinese and not has_han("".join(fields[1:])):
         return _word(fields[0]), " ".join(fields[1:]), weight
     return _word(" ".join(fields)), "", weight
 
 
 def _word(text: str) -> str:
-    return text if text.isascii() else fold_apostrophes(text)
+    if text.isascii():
+        return text
+    return fold_apostrophes(drop_control(text) if has_han(text) else text)
 
 
 def _weight(text: str) -> float:

@@ -1,5 +1,6 @@
 """The candidate list, in the order that input methods give it. Only what is read is computed."""
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import NamedTuple
@@ -19,6 +20,7 @@ WIDEST_MARGIN = 40.0
 BEFORE_IMPORTED = 2  # words of the dictionary that come before the imported ones for the same keys
 COMMON_TOKENS = 5000  # A rarer English word is not worth a place of its own in the list.
 LEADING_KEYS = 128  # in which a leading word of the user's is looked for
+_ADDRESS = re.compile(r"www\.|https?:|[\w.+-]+@[\w-]+\.\w")
 _SLIPS = Kind.SLIP, Kind.SWAPPED
 
 
@@ -83,7 +85,9 @@ class Candidates:
             yield from self._unknown_characters(end)
 
     def _first(self) -> Iterator[PinyinCandidate]:
-        """Keys that spell a learned word in full mean the one that was chosen last."""
+        """An address means itself. Keys that spell a learned word mean the one chosen last."""
+        if _ADDRESS.match(self._lattice.keys):
+            yield self.as_typed()
         for entry, match in self._own_words(self._lattice.close()):
             text = entry.text
             is_sure = len(text) > 1 or entry.uses > 1 or text not in self._tables.known

@@ -23,7 +23,7 @@ LONGEST_TOKEN = 64
 class CharacterModel(Protocol):
     """A *cursor* is the model's own record of a place in a text."""
 
-    ids: Ids  # of each unit's character, or 0 where tokens are not characters
+    ranks: Ids  # of each unit's character by frequency, or 0 if the model is always to be asked
 
     def start(self, state: State) -> Any:
         """Return the cursor at a state."""
@@ -37,7 +37,7 @@ class CharacterModel(Protocol):
     def log_probs(self, cursors: Sequence[Any], low: int, high: int, common: int) -> Floats:
         """Return ln P(character | cursor) [B, high − low] for a range of units.
 
-        A character whose id is `common` or more may get its `rough_log_prob` instead.
+        A character whose rank is `common` or more may get its `rough_log_prob` instead.
         """
 
     def token_log_probs(self, cursors: Sequence[Any], ids: Sequence[int]) -> Floats:
@@ -72,7 +72,12 @@ class TokenPerCharacter:
     ) -> None:
         self._scorer = scorer
         self._ids = dict(reversed(tokens))
-        self.ids = np.array([self._ids.get(character, UNKNOWN) for character in characters])
+        self._unit_ids = np.array([self._ids.get(character, UNKNOWN) for character in characters])
+        self.ranks = self._unit_ids.copy()
+        # Ids are ranks in the first training text, and say nothing of a later text's characters.
+        for number, table in enumerate(scorer.tables):
+            if number or table.uses_unigrams:
+                self.ranks[table.unigrams[self._unit_ids] > 0] = 0
         self._questions = cache(self._question)
 
     def start(self, state: State) -> State:
@@ -96,8 +101,8 @@ class TokenPerCharacter:
 
     def _question(self, low: int, high: int, common: int) -> tuple[Ids, Ids, Floats, Floats]:
         """Return the ids to ask about, each unit's place among them, and its factor and term."""
-        ids = self.ids[low:high]
-        is_asked = ids < common
+        ids = self._unit_ids[low:high]
+        is_asked = self.ranks[low:high] < common
         asked, places = np.unique(np.where(is_asked, ids, UNKNOWN), return_inverse=True)
         charges = np.where(is_asked, UNKNOWN_CHARGE * (ids == UNKNOWN), rough_log_prob(ids))
         return asked, places, is_asked.astype(np.float32), charges.astype(np.float32)
@@ -132,7 +137,7 @@ class WordsByCharacter:
         codes = np.array(self._words).view(np.uint32).reshape(len(tokens), -1)
         units = np.array(list(map(ord, characters)))
         alphabet = np.union1d(codes, units)
-        self.ids = np.zeros(len(characters), np.int64)
+        self.ranks = np.zeros(len(characters), np.int64)
         self._size = len(alphabet)
         self._letters = alphabet.searchsorted(codes.T)  # [longest word, words]
         self._columns = alphabet.searchsorted(units)

@@ -21,7 +21,7 @@ from .lattice import SEPARATORS, Lattice
 from .learning import Choice, lessons
 from .search import Search
 from .spelling import Fuzzy, Speller, fold_key, fuzzy_pairs
-from .symbols import chinese_mark, emoji_by_name
+from .symbols import TRADITIONAL_VARIANTS, chinese_mark, emoji_by_name
 from .tables import tables_of
 
 MOST_KEYS = 2000
@@ -78,7 +78,7 @@ class PinyinInput:
     ) -> None:
         self._lm = lm
         self._tables = tables = tables_of(lm)
-        options = str(layout), fuzzy_pairs(fuzzy), bool(slips)
+        options = str(layout), fuzzy_pairs(fuzzy or ()), bool(slips)
         if options not in tables.spellers:
             tables.spellers[options] = Speller(tables, *options)
         self._speller: Speller = tables.spellers[options]
@@ -301,7 +301,7 @@ class PinyinInput:
 
         def with_emoji() -> Iterator[Listed]:
             symbols: list[str] = []
-            for place, listed in enumerate(_distinct(map(self._show, found.listing())), 1):
+            for place, listed in enumerate(_distinct(self._shown(found.listing())), 1):
                 yield listed
                 if listed.own and listed.own.keys == self._keys:
                     symbols += names.get(listed.own.text, ())
@@ -315,6 +315,14 @@ class PinyinInput:
             yield from listed
 
         return _distinct(with_keys(_distinct(with_emoji())))
+
+    def _shown(self, candidates: Iterable[PinyinCandidate]) -> Iterator[Listed]:
+        """Yield each candidate, and after it a lone character's other traditional forms."""
+        for candidate in candidates:
+            yield self._show(candidate)
+            if self.traditional and not self._tables.is_traditional:
+                for variant in TRADITIONAL_VARIANTS.get(candidate.text, ""):
+                    yield Listed(candidate._replace(text=variant), None)
 
     def _show(self, candidate: PinyinCandidate) -> Listed:
         if not self.traditional:
@@ -352,7 +360,7 @@ class PinyinInput:
                     f"{pinyin!r:.60} is not one syllable for each character of {word!r:.60}. "
                     'Write it as in "li kun".'
                 )
-        elif not (plain.isascii() and "".join(parts).isalpha()):
+        elif not (plain.isascii() and "".join(parts).isalnum()):
             raise InputError(f'{pinyin!r:.60} is not letters. Write it as in "t xu".')
         return [plain]
 

@@ -285,7 +285,7 @@ class Lattice:
                     node.matches += self._extend(match, edge, edge.spelling, node.end)
         found = node.matches.copy()
         for start in range(node.end - 1, max(-1, node.end - 1 - LONGEST_TEXT), -1):
-            if not self.keys[start].isalpha():
+            if not self.keys[start].isalnum():
                 break
             for index in self._indexes:
                 if (code := self.keys[start : node.end]) in index.entries:

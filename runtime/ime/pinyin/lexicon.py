@@ -69,7 +69,7 @@ class Readings:
     def _of(self, character: str, likely: bool) -> list[str]:
         """Return a character's syllables, the commonest first where that is known."""
         if character.isascii() or not character.isalpha():  # A mark is not typed.
-            return [character.lower() * character.isalpha()]
+            return [character.lower() * (character.isascii() and character.isalnum())]
         if character in self._known and character in self.units:
             least = math.log(LIKELY_SHARE) if likely else -math.inf
             return [self.syllables[u] for u in self.units[character] if self.log_shares[u] >= least]

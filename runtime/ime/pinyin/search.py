@@ -276,10 +276,15 @@ class Search:
     def _tone_cost(self, parent: Conversion, node: Node) -> float:
         """A lone digit is more likely a number, as in `di3ge`. A second tone confirms the first."""
         before, cost = parent.parent, node.separator or 0.0
-        if before and before.syllable and self.lattice.keys[: before.end].rstrip()[-1].isdigit():
-            return -cost / 8
+        if before and self._has_tone(before):
+            # Two are not yet enough if letters follow, as in `wo3yue5hao`.
+            is_sure = not node.following.isalpha() or self._has_tone(before.parent)
+            return -cost / 8 if is_sure else 0.6 * cost
         is_all = not node.following and before is not None and not before.end  # as in `ni3`
         return cost / 3 if is_all else cost
+
+    def _has_tone(self, step: Conversion | None) -> bool:
+        return bool(step and step.syllable and self.lattice.keys[: step.end].rstrip()[-1].isdigit())
 
     def _as_word(self, word: tuple[Entry, Match]) -> Option:
         """A word of the user's has a least score, however unlikely the model finds it."""

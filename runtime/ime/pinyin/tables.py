@@ -138,7 +138,7 @@ class Tables:
         self.word_scores[1 : len(readings.characters) + 1] += weights.reading * readings.log_shares
         prospects = self.lexicon.prospects(self.word_scores)
         self.prospects = {letter: weights.prospect * gains for letter, gains in prospects.items()}
-        refunds = np.float32(weights.rare_in_word) * (self.model.ids >= weights.common)
+        refunds = np.float32(weights.rare_in_word) * (self.model.ranks >= weights.common)
         self.word_scores += self.lexicon.sums(refunds, first=1)
         shares = np.exp(self.lexicon.unit_log_probs)
         # The floor is for a small model, which has few words and so knows little of any syllable.

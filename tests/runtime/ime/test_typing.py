@@ -40,6 +40,10 @@ def everyday(workshop):
         ("di3ge", "第3个"),
         ("ni3hao3", "你好"),
         ("ni3", "你"),
+        ("wo3men2qu4yin2hang2", "我们去银行"),
+        ("wo3men2quyinhang", "我们去银行"),
+        ("www.baidu.com", "www.baidu.com"),
+        ("ni@women.org", "ni@women.org"),
         ("nihoa", "你好"),
         ("gunagzhou", "广州"),
         ("fenxiijieguo", "分析结果"),
@@ -116,6 +120,7 @@ def test_ng_is_a_hum_and_no_text_is_listed_twice(ime, offered):
     [
         ("T恤", "t xu", "txu"),
         ("T恤", None, "txu"),
+        ("3D打印", None, "3ddayin"),
         ("马克·吐温", "ma ke tu wen", "maketuwen"),
         ("马克·吐温", None, "mktw"),
         ("😀", "wei xiao", "weixiao"),
@@ -172,6 +177,13 @@ def test_traditional_output_is_learned_and_read_in_the_models_script(chinese, of
     assert ime.candidates(1)[0].text == "绿堃"
     ime.traditional = True
     assert ime.forget("綠堃") and not len(ime.memory)
+
+
+@pytest.mark.parametrize(("keys", "character"), [("hou", "后"), ("tai", "台"), ("gan", "干")])
+def test_a_character_of_both_scripts_can_be_typed_as_traditional(chinese, pick, keys, character):
+    ime = PinyinInput(chinese, traditional=True)
+    pick(ime, keys, character)
+    assert ime.undo() == character
 
 
 def test_what_may_follow_a_commit_is_predicted(ime, pick):

@@ -10,6 +10,10 @@ RIME = '# Rime dictionary\n---\nname: mine\nversion: "1"\n{}...\n\n'
 FORMS = {
     "plain": "绿堃\n\n略琨  \n",
     "jieba": "绿堃 3 nr\n略琨 5\n",
+    "jieba's tags": "绿堃 nr\n略琨 n\n",
+    "run together": "绿堃 lvkun\n略琨\tlvekun\n",
+    "pasted": "绿堃\u200b\n略\u00ad琨\n",
+    "headings": "词语,拼音\n绿堃,lǜ kūn\n略琨,lve kun\n",
     "tones": "绿堃 lǜ kūn\n略琨 Lue4 kun1\n",
     "libime": "绿堃 lv'kun -0.5\n略琨 lve'kun 0\n",
     "spreadsheet": '绿堃,"lv kun",3\n略琨;lüe kun\n',
@@ -44,6 +48,12 @@ def test_english_words_and_codes_are_kept_as_they_are(lm, tmp_path):
     assert imported(memory) == plain | {("me@example.org", "yx")}
 
 
+def test_columns_are_found_after_words_with_letters(ime, tmp_path):
+    (tmp_path / "words").write_text("word,pinyin\nT恤,t xu\nnginx,7\nAT&T 3 nz\n", "utf-8")
+    ime.import_words(tmp_path / "words")
+    assert imported(ime.memory) == {("T恤", "t xu"), ("nginx", ""), ("AT&T", "")}
+
+
 def test_a_long_list_takes_one_save_and_pushes_nothing_out(chinese, tmp_path, monkeypatch, offered):
     words = [chr(0x4E00 + n // 150) + chr(0x5E00 + n % 150) for n in range(12_000)]
     (tmp_path / "words").write_text("\n".join([*words, "李琨"]), "utf-8")
@@ -66,6 +76,7 @@ def test_bad_lines_are_counted_and_a_wrong_file_imports_nothing(ime, tmp_path):
     for data, message in [
         (("长" * 65).encode(), "Nothing was imported"),
         ("绿堃".encode("gb18030"), "gb18030"),
+        (b"---\nimport_tables: [base]\n...\n", "no words"),
         (b"---\nname: mine\n", "ends its header"),
     ]:
         path.write_bytes(data)
