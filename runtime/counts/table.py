@@ -418,7 +418,8 @@ def table_log_probs_by_depth(
             shares, factors = table.factors(contexts * (np.arange(table.depth) < depth))
             own = np.einsum("ij,ij->i", factors[:, : depth + 1], ratios[:, : depth + 1])
             row[:] = shares * row + own + SMALLEST
-    return np.log(chances)
+    log_probs: Chances = np.log(chances)
+    return log_probs
 
 
 def _starts(codes: NDArray[np.uint8]) -> NDArray[np.int32]:

@@ -12,7 +12,7 @@ from ...files.model_file import ModelFile
 from ...sampling import Sampling
 from ...vocabulary.ids import END, Token, token_array
 from ..interface import Floats, Ids, walk_in_pool
-from .device import Buffer, Device
+from .device import Device
 from .pool import STEP_BUCKETS, CudaPool, Region
 from .programs import Blueprint
 from .replays import MOST_ROWS, ROW_BUCKETS, SPELLING_ROWS, Replays
@@ -20,6 +20,7 @@ from .replays import MOST_ROWS, ROW_BUCKETS, SPELLING_ROWS, Replays
 # A graph is captured with the addresses that it uses. So pools are cut from one *arena* of this
 # size, and share their graphs. Only what does not fit there gets another.
 ARENA_BYTES, MOST_ARENA_SLOTS = 512 << 20, 1 << 17
+FEWEST_SLOTS = 256
 # The settings of generation that `warm_up` prepares for: the defaults, and no top-p.
 WARM_SAMPLINGS = Sampling(0.8, 40, 0.95), Sampling(0.8, 40, 1)
 
@@ -52,7 +53,6 @@ class CudaEngine:
         self._arena_slots = min(_power_of_two(ARENA_BYTES // row_bytes + 1) // 2, MOST_ARENA_SLOTS)
         # A tree's pool has two halves, and leaves as much of the arena to others.
         self.tree_tokens, self.tree_slots = 1 << 19, self._arena_slots // 4
-        self._unused = Region(Buffer(0, 0, None), 0, 0)  # the rest of the latest arena
         self._idle: defaultdict[int, list[Region]] = defaultdict(list)  # by size
         # A device that cannot run the model should say so now, while "auto" can still choose.
         self.step(*self.start, END)
@@ -79,11 +79,17 @@ class CudaEngine:
         return walk_in_pool(self, state, token_array(tokens), targets)
 
     def pool(self, slots: int) -> CudaPool:
-        size = _power_of_two(max(slots, 256))
+        size = _power_of_two(max(slots, FEWEST_SLOTS))
         with self._lock:
-            idle = self._idle[size]
-            region = idle.pop() if idle else self._cut(size)
-        return CudaPool(self._replays, self._lock, region, idle.append)
+            region = self._take(size)
+            if region is None:
+                self._join_halves()
+                region = self._take(size) or self._new_arena(size)
+            while region.size > size:
+                half = region.size // 2
+                self._idle[half].append(Region(region.arena, region.first + half, half))
+                region = region._replace(size=half)
+            return CudaPool(self._replays, self._lock, region, self._idle[size].append)
 
     def warm_up(self) -> None:
         """Make a call of every kind and size, so that each is captured."""
@@ -111,18 +117,32 @@ class CudaEngine:
             for draws in {1, pool.draws_at_once(rows, sampling)}:
                 pool.draw(sources, tokens, slots, sampling, np.zeros((draws, rows)))
 
-    def _cut(self, size: int) -> Region:
-        """Return a new region. Slot 0 of an arena is left out, for padding to be written to."""
-        if self._unused.size < size:
-            slots = max(self._arena_slots, size)
-            dtype = self._replays.network.dtype
-            arena = self._replays.device.empty(slots + 1, self.start[0].size, dtype)
-            if size >= self._arena_slots and self._unused.size:
-                return Region(arena, 1, size)
-            self._unused = Region(arena, 1, slots)
-        arena, first, left = self._unused
-        self._unused = Region(arena, first + size, left - size)
-        return Region(arena, first, size)
+    def _take(self, size: int) -> Region | None:
+        """Return the smallest idle region that is large enough. Outsized arenas are never cut."""
+        while not self._idle[size]:
+            if (size := 2 * size) > self._arena_slots:
+                return None
+        return self._idle[size].pop()
+
+    def _join_halves(self) -> None:
+        """Put back together each region whose two halves are idle."""
+        size = FEWEST_SLOTS
+        while size < self._arena_slots:
+            # A pool that is dropped meanwhile adds to this list without the lock.
+            idle = self._idle[size]
+            regions = {idle.pop() for _ in range(len(idle))}
+            for region in regions:
+                other = region._replace(first=((region.first - 1) ^ size) + 1)
+                if other not in regions:
+                    idle.append(region)
+                elif region.first < other.first:
+                    self._idle[2 * size].append(region._replace(size=2 * size))
+            size *= 2
+
+    def _new_arena(self, size: int) -> Region:
+        """Return all of a new arena but slot 0, which padding is written to."""
+        slots, dtype = max(self._arena_slots, size), self._replays.network.dtype
+        return Region(self._replays.device.empty(slots + 1, self.start[0].size, dtype), 1, slots)
 
 
 def _power_of_two(size: int) -> int:

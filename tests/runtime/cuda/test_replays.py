@@ -120,8 +120,21 @@ def test_an_abandoned_generation_gives_its_pool_back(counted):
     left = set()
     for _ in range(3):
         lm.generate_batch(count=300, max_tokens=2)
-        left.add(lm.scorer.engine._unused.size)
+        left.add(sum(size * len(idle) for size, idle in lm.scorer.engine._idle.items()))
     assert len(left) == 1
+
+
+def test_pools_of_changing_sizes_share_one_arena_and_never_overlap(counted):
+    engine, random = counted[0].scorer.engine, np.random.default_rng(0)
+    live, arenas = [], set()
+    for _ in range(300):
+        slots = engine._arena_slots >> int(random.integers(3, 10))
+        live = [*live[-2:], (engine.pool(slots), slots)]
+        arenas.add(live[-1][0]._arena)
+        edges = sorted((pool._first, pool._first + slots) for pool, slots in live)
+        assert (np.diff([1, *np.ravel(edges), engine._arena_slots + 1]) >= 0).all()
+    live.clear()
+    assert arenas == {engine.pool(engine._arena_slots)._arena}
 
 
 @pytest.mark.parametrize(("width", "count"), [(10_048, 40), (30_080, 40), (30_080, 1)])
