@@ -31,7 +31,7 @@ from .tables import print_table, print_targets
 
 PEER_BEAM, WIDE_BEAM = 32, 128
 # pyctcdecode's alpha, beta and unk_score_offset; flashlight's lm_weight and word_score.
-PYCTCDECODE_GRID = list(product([0.35, 0.5, 0.7, 0.9], [-1.5, 0.0, 1.5], [-10.0, -5.0]))
+PYCTCDECODE_GRID = list(product([0.35, 0.5, 0.7, 0.9], [-3.0, -1.5, 0.0, 1.5], [-10.0, -5.0]))
 FLASHLIGHT_GRID = list(product([0.8, 1.2, 1.7], [-5.0, -3.5, -2.0, 0.0]))
 
 Decode = Callable[[list[Any]], list[str]]

@@ -1,13 +1,12 @@
 """How likely a spelling is for a word outside the vocabulary, by the letters of those inside it."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
 # Four letters of five bits index a table of a million. A letter's class is its rank by frequency.
 ORDER, BITS = 4, 5
-CLASSES = 1 << BITS
+CLASSES, MASK = 1 << BITS, (1 << ORDER * BITS) - 1
 BOUNDARY, RARE, FIRST_LETTER = range(3)
 MOST_WORDS = 100_000
 
@@ -27,7 +26,6 @@ class LetterModel:
         letters = (-counts).argsort(kind="stable")[: np.count_nonzero(counts)] + 1
         common = letters[: CLASSES - FIRST_LETTER]
         self._classes = {chr(point): n for n, point in enumerate(common.tolist(), FIRST_LETTER)}
-        self._rare_cost = math.log(len(letters) - len(common) + 1)
         classes = np.full(len(counts) + 1, RARE)
         classes[0], classes[common] = BOUNDARY, np.arange(len(common)) + FIRST_LETTER
         windows = np.lib.stride_tricks.sliding_window_view(classes[points], ORDER)
@@ -39,13 +37,13 @@ class LetterModel:
             own = seen.reshape(-1, *[CLASSES] * order).sum(0)
             kinds = np.maximum((own > 0).sum(-1, np.float32, keepdims=True), 1)
             probabilities = (own + kinds * probabilities) / (own.sum(-1, keepdims=True) + kinds)
-        self._log_probs = np.log(probabilities).ravel().data
+        probabilities[..., RARE] /= len(letters) - len(common) + 1
+        self._costs = (-np.log(probabilities)).ravel().data
 
     def cost(self, spelling: str, *, whole: bool) -> float:
         """Return -ln P that an unknown word is `spelling`, or unless `whole`, that it begins so."""
-        log_probs, gram, cost = self._log_probs, 0, 0.0
+        costs, class_of, gram, cost = self._costs, self._classes.get, 0, 0.0
         for letter in spelling:
-            own = self._classes.get(letter, RARE)
-            gram = (gram << BITS | own) % len(log_probs)
-            cost += (own == RARE) * self._rare_cost - log_probs[gram]
-        return cost - log_probs[(gram << BITS) % len(log_probs)] if whole else cost
+            gram = gram << BITS & MASK | class_of(letter, RARE)
+            cost += costs[gram]
+        return cost + costs[gram << BITS & MASK] if whole else cost

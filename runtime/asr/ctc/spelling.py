@@ -1,6 +1,7 @@
 """Gathering labels into words, and estimating what a word will cost while it is being spelled."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, TypeVar
@@ -87,6 +88,7 @@ class Speller:
         most = max(4 * MOST_REMEMBERED // len(texts), 64)
         self.recase = _recaser(lm, texts)
         self.moves = [Remembered(partial(self.move, self.recase(text)), most) for text in texts]
+        self._alphabetical, self._folds = lm.vocabulary.prefixes.texts, lm.tokenizer.normalize("A") == "a"
         self._has_pieces = lm.tokenizer.settings.marks_words
         self._share = PIECE_SHARE if self._has_pieces else 1.0
         words = [word for word in lm.vocabulary.tokens[FIRST_WORD:] if not has_han(word)]
@@ -131,9 +133,9 @@ class Speller:
     def _estimate(self, spelling: str) -> float:
         """Return the weighted score of the words that a spelling may become."""
         tokenizer, weights = self._lm.tokenizer, self._weights
-        if not self._has_pieces and spelling.isascii() and spelling.isalpha():  # one plain word
-            pieces = [tokenizer.normalize(spelling)]
-        elif not (pieces := tokenizer.tokenize(spelling)):
+        if self._letters and spelling.isascii() and spelling.isalpha():
+            return self._plain_estimate(spelling.lower() if self._folds else spelling, self._letters)
+        if not (pieces := tokenizer.tokenize(spelling)):
             return 0.0
         log_prob = penalty = 0.0
         for place, piece in enumerate(pieces, 1):
@@ -145,6 +147,18 @@ class Speller:
                 penalty += EARLY_PENALTY_SHARE * self._penalty
         length = 1 if spelling.isascii() else len(split_words(spelling))
         return weights.lm_weight * self._share * log_prob - penalty + weights.length_bonus * length
+
+    def _plain_estimate(self, spelling: str, letters: LetterModel) -> float:
+        """`_estimate` for the letters of one word, in half the time. Most new spellings are such."""
+        weights, texts = self._weights, self._alphabetical
+        first = bisect_left(texts, spelling)
+        if first < len(texts) and texts[first].startswith(spelling):
+            end = bisect_left(texts, spelling + "\U0010ffff", first)
+            log_prob = math.log(self._sums[end] - self._sums[first])
+            return weights.lm_weight * log_prob + weights.length_bonus
+        log_prob = UNKNOWN_COST - UNKNOWN_TOKEN_COST - letters.cost(spelling, whole=False)
+        penalty = EARLY_PENALTY_SHARE * self._penalty
+        return weights.lm_weight * log_prob - penalty + weights.length_bonus
 
     def _boosted(self, spelling: str) -> float:
         return self._estimate(spelling) + self.credits[spelling]

@@ -40,7 +40,7 @@ def every_text(logits, texts):
     for path in product(range(len(texts)), repeat=len(logits)):
         text = "".join(texts[label] for label, _ in groupby(path)).replace("▁", " ")
         sums[" ".join(text.split())] += probabilities[range(len(path)), path].prod()
-    return {text: math.log(total) for text, total in sums.items()}
+    return {text: math.log(total) for text, total in sums.items() if total}
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +60,20 @@ def test_with_no_weight_a_wide_beam_finds_the_likeliest_text(asr, seed, frames, 
     best = CtcDecoder(asr, labels, beam=2000, lm_weight=0).nbest(logits, 1)[0]
     assert best.text == max(scores, key=scores.get)
     assert best.score == best.total == pytest.approx(scores[best.text], abs=1e-4)
+
+
+@given(seed=SEEDS, frames=st.integers(1, 7), size=st.integers(1, 7))
+def test_frames_with_one_or_two_labels_add_up_exactly(asr, seed, frames, size):
+    """Such frames are merged with their neighbours, or skipped, also across chunks."""
+    random, labels = np.random.default_rng(seed), ["", "a", "b"]
+    tried = np.array([[1, 0, 0], [0, 1, 0], [1, 1, 0], [0, 0, 1], [1, 0, 1], [0, 1, 1]])
+    tried = tried[random.choice(6, frames, p=[0.1, 0.3, 0.35, 0.05, 0.1, 0.1])]
+    logits = np.where(tried, random.normal(0, 1, (frames, 3)), -np.inf)
+    scores = every_text(logits, labels)
+    stream = CtcDecoder(asr, labels, beam=2000, lm_weight=0).stream()
+    for first in range(0, frames, size):
+        stream.feed(logits[first : first + size])
+    assert {t.text: t.score for t in stream.nbest(200)} == pytest.approx(scores, abs=1e-4)
 
 
 @pytest.mark.parametrize("context", ["", "The jury"])
