@@ -24,7 +24,7 @@ from kaldialign import edit_distance
 
 from lmtool import LanguageModel
 from lmtool.runtime.asr import CtcDecoder
-from lmtool.runtime.asr.ctc.decoder import DEFAULT_BEAM
+from lmtool.runtime.asr.ctc.decoder import DEFAULT_BEAM, TUNED
 from lmtool.runtime.asr.formats import read_references
 
 from .tables import print_table, print_targets
@@ -152,7 +152,7 @@ def main() -> None:
     parser.add_argument("model", type=Path)
     parser.add_argument("folder", type=Path, metavar="FOLDER")
     parser.add_argument("--kenlm", type=Path, required=True, help="from benchmarks.kenlm_peer")
-    parser.add_argument("--beams", type=int, nargs="+", default=[8, 12, 16], help="ours, to time")
+    parser.add_argument("--beams", type=int, nargs="+", default=[12, 16, 24], help="ours, to time")
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     lm, halves = LanguageModel(options.model, "cpu"), read_halves(options.folder)
@@ -168,7 +168,7 @@ def main() -> None:
     flashlights = tune_on_grid(partial(lexicon, beam=PEER_BEAM), FLASHLIGHT_GRID, halves)
     weights = [CtcDecoder(lm, labels).tune(*half) for half in halves[::-1]]
     print(f"Tuned: pyctcdecode {theirs}, flashlight {flashlights}")
-    print("Tuned: lmtool", [(w.lm_weight, w.length_bonus, w.unknown_penalty) for w in weights])
+    print("Tuned: lmtool", [[getattr(own, name) for name in TUNED] for own in weights])
 
     def our_row(beam: int, batch: bool, timed: bool = True) -> Row:
         name = f"lmtool `decode{'_batch' * batch}`, beam {beam}"

@@ -15,7 +15,7 @@ from .options import Commands, Device, Encoding, Json, Model
 if TYPE_CHECKING:
     from lmtool.runtime.asr import DecodingReport
 
-WEIGHTS = "lm_weight", "length_bonus", "unknown_penalty", "hotword_bonus"
+WEIGHTS = "lm_weight", "length_bonus", "unknown_penalty", "rarity_bonus", "hotword_bonus"
 
 
 def decode(
@@ -54,6 +54,9 @@ def decode(
     ] = None,
     unknown_penalty: Annotated[
         float | None, Option(help="Subtracted for each token outside the vocabulary.")
+    ] = None,
+    rarity_bonus: Annotated[
+        float | None, Option(help="Multiplies how rare the tokens are, in nats.")
     ] = None,
     hotwords: Annotated[
         Path | None, Option(metavar="FILE", help="Names or phrases to favour, one on each line.")
@@ -112,6 +115,7 @@ def decode(
         lm_weight=lm_weight,
         length_bonus=length_bonus,
         unknown_penalty=unknown_penalty,
+        rarity_bonus=rarity_bonus,
         hotwords=hotwords,
         hotword_bonus=hotword_bonus,
         beam=beam,

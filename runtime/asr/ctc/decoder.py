@@ -29,11 +29,13 @@ from .paths import RunningText, Transcript, path_text, transcripts
 from .search import Limits, Requests, Search
 from .spelling import Speller
 
-WORD_WEIGHTS = Weights(lm_weight=0.5, length_bonus=-1.0, unknown_penalty=2.0)
+WORD_WEIGHTS = Weights(lm_weight=0.75, length_bonus=-1.0, unknown_penalty=2.5, rarity_bonus=0.3)
+# For a model of subwords or letters, whose ranks say little about how rare a word is.
+PIECE_WEIGHTS = Weights(lm_weight=0.5, length_bonus=-1.0, unknown_penalty=2.0)
 # Here one label is a whole word, so without a bonus the model would gain by leaving labels out.
 HAN_WEIGHTS = Weights(lm_weight=0.3, length_bonus=1.5)
 DEFAULT_BEAM, WIDEST_BEAM = 32, 100_000
-TUNED = "lm_weight", "length_bonus", "unknown_penalty"
+TUNED = "lm_weight", "length_bonus", "unknown_penalty", "rarity_bonus"
 TUNING_ROUNDS, TUNING_LIST = 2, 20
 # How much is decoded side by side: utterances, and values of their logits.
 UTTERANCES_AT_ONCE, VALUES_AT_ONCE = 128, 1 << 25
@@ -43,13 +45,14 @@ class CtcDecoder:
     """A prefix beam search with a language model. Threads may share one, and it pickles.
 
     A text's total is its acoustic log-probability, plus `lm_weight` times the model's, plus
-    `length_bonus` for each word, less `unknown_penalty` for each unknown token.
+    `length_bonus` for each word, less `unknown_penalty` for each unknown token, plus
+    `rarity_bonus` times how rare the tokens are.
 
     Args:
         labels: The label of each column of the logits: a list, an id for each label, or a file.
         beam: How many hypotheses are kept. A wider beam also tries less likely labels.
         weights: Tuned weights, or their file. A weight that is given by name overrides them.
-        lm_weight: If it alone is given, the default bonus and penalty are scaled with it.
+        lm_weight: If it alone is given, the default bonuses and penalty are scaled with it.
         hotwords: Names and phrases to favour, each with `hotword_bonus` or a bonus of its own.
         blank: The blank's label or column, if it has none of the usual names.
         separator: The label between words, likewise; "" if the language has none.
@@ -65,6 +68,7 @@ class CtcDecoder:
         lm_weight: float | None = None,
         length_bonus: float | None = None,
         unknown_penalty: float | None = None,
+        rarity_bonus: float | None = None,
         hotwords: HotwordList = (),
         hotword_bonus: float | None = None,
         blank: str | int | None = None,
@@ -79,9 +83,11 @@ class CtcDecoder:
             "lm_weight": lm_weight,
             "length_bonus": length_bonus,
             "unknown_penalty": unknown_penalty,
+            "rarity_bonus": rarity_bonus,
             "hotword_bonus": hotword_bonus,
         }
-        self._defaults = HAN_WEIGHTS if self.labels.are_han else WORD_WEIGHTS
+        spaced = PIECE_WEIGHTS if lm.tokenizer.settings.marks_words else WORD_WEIGHTS
+        self._defaults = HAN_WEIGHTS if self.labels.are_han else spaced
         named = {name: value for name, value in given.items() if value is not None}
         self.weights = _choose_weights(weights, named, self._defaults)
 

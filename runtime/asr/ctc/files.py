@@ -63,6 +63,7 @@ def decode(
     lm_weight: float | None = None,
     length_bonus: float | None = None,
     unknown_penalty: float | None = None,
+    rarity_bonus: float | None = None,
     hotwords: File | None = None,
     hotword_bonus: float | None = None,
     beam: int = DEFAULT_BEAM,
@@ -105,6 +106,7 @@ def decode(
         lm_weight=lm_weight,
         length_bonus=length_bonus,
         unknown_penalty=unknown_penalty,
+        rarity_bonus=rarity_bonus,
         hotwords=() if hotwords is None else read_hotwords(hotwords, encoding),
         hotword_bonus=hotword_bonus,
         blank=blank,
@@ -125,7 +127,9 @@ def decode(
         if save_weights is not None:
             save = files.enter_context(writing(Path(save_weights), "--save-weights"))
         if tune is not None and tune_references is not None:
-            given = zip(TUNED, (lm_weight, length_bonus, unknown_penalty), strict=True)
+            given = zip(
+                TUNED, (lm_weight, length_bonus, unknown_penalty, rarity_bonus), strict=True
+            )
             free = [name for name, value in given if value is None]
             with open_logits(Path(tune), decoder.labels) as development:
                 texts = _references(tune_references, development, encoding)

@@ -99,15 +99,15 @@ class Histories:
 
     def _set_score(self, history: History, parent: History, log_prob: float) -> None:
         """Set a history's score, given the log-probability of its last word's tokens."""
-        word, weights = history.word, self._weights
-        score = weights.lm_weight * log_prob - word.penalty
+        word = history.word
+        score = self._weights.lm_weight * log_prob - word.penalty
         if self._booster is not None:
             if word is SENTENCE_END:
                 score += parent.match.earned - parent.match.advance
             else:
                 history.match, change = self._booster.extend(parent.match, word.parts, -score)
                 score += change
-        history.score = parent.score + score + weights.length_bonus * word.length
+        history.score = parent.score + score + word.bonus
 
 
 def _unscored(history: History) -> list[tuple[History, History]]:

@@ -40,7 +40,9 @@ class Limits(NamedTuple):
     def of_beam(cls, width: int) -> Self:
         """A wider beam relaxes every limit, so that a very wide one is exact."""
         doublings = log2(width)
-        return cls(width, 1.6 * doublings, 1.25 * doublings, max(int(doublings) - 3, 1))
+        # Until the beam holds 32, room for more hypotheses gains more than unlikelier ones do.
+        cutoff = max(doublings, 2 * doublings - 5)
+        return cls(width, 1.3 * cutoff, cutoff, max(int(doublings) - 3, 1))
 
 
 class Search:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from ...model import LanguageModel
 from ...text.characters import has_han
 from ...vocabulary.ids import END, FIRST_WORD, UNKNOWN, Token
+from ..rescoring.features import rarities
 from ..rescoring.weights import Weights
 from ..transcripts import UNKNOWN_COST, split_words, word_splitter
 from ..word_scorer import LONGEST_WORD, WordScorer
@@ -46,7 +47,7 @@ class Word(NamedTuple):
     text: str
     tokens: list[Token]
     parts: tuple[str, ...]  # as hotwords are matched
-    length: int  # how many length bonuses it earns
+    bonus: float  # for its length and its rarity, weighted
     penalty: float  # what it costs beyond the model's score for `tokens`, weighted
     surcharge: float  # the part of that which is not in rescoring's charge, in nats
     estimate: float  # of the log-probability of `tokens`, in no context
@@ -88,13 +89,22 @@ class Speller:
         most = max(4 * MOST_REMEMBERED // len(texts), 64)
         self.recase = _recaser(lm, texts)
         self.moves = [Remembered(partial(self.move, self.recase(text)), most) for text in texts]
-        self._alphabetical, self._folds = lm.vocabulary.prefixes.texts, lm.tokenizer.normalize("A") == "a"
+        self._alphabetical, self._folds = (
+            lm.vocabulary.prefixes.texts,
+            lm.tokenizer.normalize("A") == "a",
+        )
         self._has_pieces = lm.tokenizer.settings.marks_words
         self._share = PIECE_SHARE if self._has_pieces else 1.0
         words = [word for word in lm.vocabulary.tokens[FIRST_WORD:] if not has_han(word)]
         self._letters = None if self._has_pieces or not words else LetterModel(words)
         probabilities = _frequencies(lm)
         self._log_probs: list[float] = np.log(probabilities).tolist()
+        rarity = rarities(np.arange(len(probabilities)), len(probabilities))
+        self._rarity_bonuses: list[float] = (weights.rarity_bonus * rarity).tolist()
+        # Scaled so that the weighted logarithm of a token's probability includes that bonus.
+        if abs(weights.rarity_bonus) < 2 * weights.lm_weight * self._share:
+            probabilities *= np.exp(weights.rarity_bonus / weights.lm_weight / self._share * rarity)
+        self._early_penalty = EARLY_PENALTY_SHARE * self._penalty - self._rarity_bonuses[UNKNOWN]
         alphabetical = probabilities[lm.vocabulary.prefixes.ids]
         self._sums: list[float] = [0.0, *alphabetical.cumsum().tolist()]
 
@@ -117,24 +127,29 @@ class Speller:
         pieces = encoder.tokenize(text)
         tokens, _ = encoder.encode(pieces)
         estimate = penalty = surcharge = 0.0
+        bonus = self._weights.length_bonus * len(self._split_words(text))
         for piece, token in zip(pieces, tokens, strict=True):
             if isinstance(token, str) or token == UNKNOWN:
                 estimate, penalty = estimate - UNKNOWN_TOKEN_COST, penalty + self._penalty
                 surcharge += self._surcharge(piece, whole=True)
+                bonus += self._rarity_bonuses[UNKNOWN]
             else:
                 estimate += self._log_probs[token]
+                bonus += self._rarity_bonuses[token]
         if text.strip("'") != text and text.count("'") > "".join(pieces).count("'"):
             surcharge += STRAY_APOSTROPHE_COST
         surcharge += UNKNOWN_COST * text.count(BROKEN)  # Or half a character would be the cheapest.
         penalty += self._weights.lm_weight * surcharge
-        length, parts = len(self._split_words(text)), self.booster.split(text)
-        return Word(text, tokens, parts, length, penalty, surcharge, self._share * estimate)
+        parts = self.booster.split(text)
+        return Word(text, tokens, parts, bonus, penalty, surcharge, self._share * estimate)
 
     def _estimate(self, spelling: str) -> float:
         """Return the weighted score of the words that a spelling may become."""
         tokenizer, weights = self._lm.tokenizer, self._weights
         if self._letters and spelling.isascii() and spelling.isalpha():
-            return self._plain_estimate(spelling.lower() if self._folds else spelling, self._letters)
+            return self._plain_estimate(
+                spelling.lower() if self._folds else spelling, self._letters
+            )
         if not (pieces := tokenizer.tokenize(spelling)):
             return 0.0
         log_prob = penalty = 0.0
@@ -144,7 +159,7 @@ class Speller:
                 log_prob += math.log(self._sums[end] - self._sums[first])
             else:
                 log_prob -= UNKNOWN_TOKEN_COST + self._surcharge(piece, whole=False)
-                penalty += EARLY_PENALTY_SHARE * self._penalty
+                penalty += self._early_penalty
         length = 1 if spelling.isascii() else len(split_words(spelling))
         return weights.lm_weight * self._share * log_prob - penalty + weights.length_bonus * length
 
@@ -157,8 +172,7 @@ class Speller:
             log_prob = math.log(self._sums[end] - self._sums[first])
             return weights.lm_weight * log_prob + weights.length_bonus
         log_prob = UNKNOWN_COST - UNKNOWN_TOKEN_COST - letters.cost(spelling, whole=False)
-        penalty = EARLY_PENALTY_SHARE * self._penalty
-        return weights.lm_weight * log_prob - penalty + weights.length_bonus
+        return weights.lm_weight * log_prob - self._early_penalty + weights.length_bonus
 
     def _boosted(self, spelling: str) -> float:
         return self._estimate(spelling) + self.credits[spelling]

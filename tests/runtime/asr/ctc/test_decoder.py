@@ -81,7 +81,10 @@ def test_a_wide_beam_ranks_texts_as_the_rescorer_does(any_lm, context):
     labels = (
         ["", "我", "们", "去", "垠"] if "我" in any_lm.vocabulary else ["", "▁", "▁a", "▁i", "▁the"]
     )
-    weights, logits = Weights(0.3, 0.7, 0.4), np.random.default_rng(1).normal(0, 1, (4, 5))
+    weights, logits = (
+        Weights(0.3, 0.7, 0.4, rarity_bonus=0.2),
+        np.random.default_rng(1).normal(0, 1, (4, 5)),
+    )
     scores = every_text(logits, labels)
     decoder = CtcDecoder(any_lm, labels, beam=20_000, weights=weights)
     found = decoder.nbest(logits, 5, context=context)
@@ -359,7 +362,7 @@ def test_bad_arguments_are_named(asr):
     for options, message in [
         ({"beam": 0}, "beam must be"),
         ({"lm_weight": math.nan}, "lm-weight"),
-        ({"weights": Weights(0.5, rarity_bonus=1)}, "for rescoring"),
+        ({"weights": Weights(0.5, homophone_bonus=1)}, "for rescoring"),
         ({"hotwords": "Anna"}, "hotwords"),
     ]:
         with pytest.raises(InputError, match=message):
