@@ -77,12 +77,12 @@ def ours(lm: LanguageModel, labels: list[str], beam: int, batch: bool, weights: 
 
 
 def pyctcdecode_maker(labels: list[str], peer: Path, words: list[str]) -> Callable[..., Decode]:
-    from pyctcdecode import build_ctcdecoder
+    from pyctcdecode.decoder import build_ctcdecoder
 
     logging.getLogger("pyctcdecode").setLevel(logging.ERROR)
     decoder = build_ctcdecoder([label.lower() for label in labels], str(peer), words)
 
-    def make(settings: tuple[float, float, float], **search: float) -> Decode:
+    def make(settings: tuple[float, float, float], **search: Any) -> Decode:
         alpha, beta, offset = settings
         decoder.reset_params(alpha=alpha, beta=beta, unk_score_offset=offset)
         return lambda logits: [decoder.decode(array, **search) for array in logits]

@@ -164,7 +164,7 @@ class Speller:
         return weights.lm_weight * self._share * log_prob - penalty + weights.length_bonus * length
 
     def _plain_estimate(self, spelling: str, letters: LetterModel) -> float:
-        """`_estimate` for the letters of one word, in half the time. Most new spellings are such."""
+        """`_estimate` for the letters of one word, which most new spellings are, done faster."""
         weights, texts = self._weights, self._alphabetical
         first = bisect_left(texts, spelling)
         if first < len(texts) and texts[first].startswith(spelling):
