@@ -99,7 +99,7 @@ def _flashlight(model: Any, entries: Callable[[str], list[int]]) -> Timed:
 
 def sherpa_online(lm: LanguageModel) -> Timed:
     session = _sherpa_session(lm, "sherpa-online")
-    zeros = np.zeros((1, *lm.file.start_state().shape), np.float32)
+    zeros = np.zeros((1, 1, session.get_inputs()[1].shape[-1]), np.float32)
 
     names = [output.name for output in session.get_outputs()]
 

@@ -184,10 +184,15 @@ def train(
         )
     if os.environ.get("RANK", "0") != "0":
         return
-    summary = (
-        f"Test perplexity {done.test_perplexity:.2f}, each sentence by itself; "
-        f"{done.test_perplexity_stream:.2f} with the state carried."
+    alone, carried, both = (
+        done.test_perplexity,
+        done.test_perplexity_stream,
+        done.test_perplexity_both,
     )
+    summary = f"Test perplexity {both or alone:.2f}, each sentence by itself"
+    if both:
+        summary += f". Without the table of counts: {alone:.2f}"
+    summary += f"; {carried:.2f} with the state carried."
     result(to_json(asdict(done)) if json else summary)
     suggest("export", "model.onnx", "--run", done.run)
 

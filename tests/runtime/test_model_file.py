@@ -1,3 +1,4 @@
+import base64
 import hashlib
 import json
 import random
@@ -52,7 +53,7 @@ def foreign(model):
         ),
         (lambda data: resaved(data, foreign), "not an lmtool model"),
         (lambda data: b"hello\n" * 100, "not an lmtool model"),
-        (lambda data: data.replace(b"LMTOOL/0001/", b"LMTOOL/0002/"), "version 2, newer"),
+        (lambda data: data.replace(b"LMTOOL/0002/", b"LMTOOL/0003/"), "version 3, newer"),
     ],
 )
 def test_the_error_says_what_happened_to_the_file(lm, load, damage, message):
@@ -84,10 +85,8 @@ def test_a_thousand_kinds_of_damage_are_all_refused(lm, load):
 
 def sealed(file, header=None, **changes):
     """Return the file with other sections, and a checksum that matches them."""
-    sections = {
-        name: file.binary(name) if name.startswith("part.") else file.json(name)
-        for name in file.header.sections
-    }
+    sections = {name: file.section(name) for name in file.header.sections}
+    changes = {k: base64.b64encode(v) if isinstance(v, bytes) else v for k, v in changes.items()}
     model = onnx.load_from_string(file.data)
     model.ClearField("metadata_props")
     return pack(model, {}, header or file.header, sections | changes)
@@ -97,7 +96,8 @@ def resealed(data):
     return data[:-64] + hashlib.sha256(data[:-64]).hexdigest().encode()
 
 
-def test_metadata_that_is_sealed_but_does_not_fit_is_refused(lm, load):
+def test_metadata_that_is_sealed_but_does_not_fit_is_refused(workshop, load):
+    lm = workshop.model(counts=False)
     file = lm.file
     assert load(sealed(file)).score("the cat") == lm.score("the cat")
     fewer = file.json("vocabulary") | {"tokens": lm.vocabulary.tokens[:-1]}
@@ -127,7 +127,7 @@ def test_a_model_cannot_make_us_read_another_file(lm, load, tmp_path, monkeypatc
 def test_the_file_is_as_the_manual_describes_it(lm):
     data = lm.path.read_bytes()
     mark, version, offset, length, digest = data[-98:].decode().split("/")
-    assert (mark, version) == ("LMTOOL", "0001")
+    assert (mark, version) == ("LMTOOL", "0002")
     assert hashlib.sha256(data[:-64]).hexdigest() == digest
     model = onnx.load_from_string(data)
     metadata = {entry.key: entry.value for entry in model.metadata_props}

@@ -61,13 +61,17 @@ def test_the_test_perplexity_is_the_one_that_eval_gives(workshop, trained, tmp_p
     prepare(workshop.corpus(), tmp_path / "prepared")
     done = trained(tmp_path / "prepared")
     lm = LanguageModel(export(tmp_path / "model.onnx", run=done.run, precision="fp32").path)
+    found = evaluate(lm, tmp_path / "prepared" / "test.txt")
+    assert found.perplexity == pytest.approx(done.test_perplexity_both, rel=1e-3)
+    (done.run / "counts.npz").unlink()
+    lm = LanguageModel(export(tmp_path / "model.onnx", run=done.run, precision="fp32").path)
     for stream, expected in (False, done.test_perplexity), (True, done.test_perplexity_stream):
         found = evaluate(lm, tmp_path / "prepared" / "test.txt", stream=stream)
         assert found.perplexity == pytest.approx(expected, rel=1e-4)
 
 
 def test_each_tokens_log_probability_is_the_exported_models(workshop):
-    run, lm = RunFolder(workshop.run()), workshop.model(precision="fp32")
+    run, lm = RunFolder(workshop.run()), workshop.model(precision="fp32", counts=False)
     network, ids, expected, state = run.best_network(), run.corpus.valid, [], lm.start()
     for token in ids.tolist():
         expected.append(lm.log_probs(state)[token])
