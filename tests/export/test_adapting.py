@@ -102,6 +102,16 @@ def test_a_chinese_model_converts_pinyin_to_its_new_characters(adapted, kind):
     assert PinyinInput(lm).convert("womenquyinhang", 1)[0] == "我们去银行"
 
 
+def test_pinyin_asks_about_the_domains_characters_however_rare(adapted):
+    from lmtool.runtime.ime.pinyin.tables import tables_of
+
+    lm = adapted(["饕餮"], "chinese")
+    tables = tables_of(lm)
+    unit = tables.readings.characters.index("饕")
+    found = tables.model.log_probs([lm.start()], unit, unit + 1, common=10)
+    assert found.item() == pytest.approx(lm.step(lm.start(), "饕")[0], abs=1e-4)
+
+
 def test_a_pretokenized_model_finds_its_new_words_in_unspaced_chinese(workshop, tmp_path):
     file = ModelFile.open(workshop.file("chinese-words"))
     text = file.json("text") | {"pretokenized": True, "user_words": ["喜欢"]}
