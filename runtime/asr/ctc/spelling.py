@@ -89,22 +89,21 @@ class Speller:
         most = max(4 * MOST_REMEMBERED // len(texts), 64)
         self.recase = _recaser(lm, texts)
         self.moves = [Remembered(partial(self.move, self.recase(text)), most) for text in texts]
-        self._alphabetical, self._folds = (
-            lm.vocabulary.prefixes.texts,
-            lm.tokenizer.normalize("A") == "a",
-        )
+        self._alphabetical = lm.vocabulary.prefixes.texts
+        self._folds = lm.tokenizer.normalize("A") == "a"
         self._has_pieces = lm.tokenizer.settings.marks_words
         self._share = PIECE_SHARE if self._has_pieces else 1.0
         words = [word for word in lm.vocabulary.tokens[FIRST_WORD:] if not has_han(word)]
         self._letters = None if self._has_pieces or not words else LetterModel(words)
         probabilities = _frequencies(lm)
         self._log_probs: list[float] = np.log(probabilities).tolist()
-        rarity = rarities(np.arange(len(probabilities)), len(probabilities))
+        rarity = rarities(np.arange(len(probabilities)), len(probabilities))["rarity_bonus"]
         self._rarity_bonuses: list[float] = (weights.rarity_bonus * rarity).tolist()
         # Scaled so that the weighted logarithm of a token's probability includes that bonus.
         if abs(weights.rarity_bonus) < 2 * weights.lm_weight * self._share:
             probabilities *= np.exp(weights.rarity_bonus / weights.lm_weight / self._share * rarity)
-        self._early_penalty = EARLY_PENALTY_SHARE * self._penalty - self._rarity_bonuses[UNKNOWN]
+        self._early_penalty: float = EARLY_PENALTY_SHARE * self._penalty
+        self._early_penalty -= self._rarity_bonuses[UNKNOWN]
         alphabetical = probabilities[lm.vocabulary.prefixes.ids]
         self._sums: list[float] = [0.0, *alphabetical.cumsum().tolist()]
 
