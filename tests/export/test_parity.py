@@ -47,18 +47,16 @@ def stored(request, workshop, vocabulary):
         path = workshop.folder / f"parity.{name}.{vocabulary}.{precision}.onnx"
         if not path.exists():
             corpus = request.getfixturevalue("corpus")
-            write_atomically(path, build(corpus, precision, NETWORKS[name], vocabulary)[1].data)
+            write_atomically(path, build(corpus, precision, NETWORKS[name], vocabulary).data)
         return ModelFile.open(path)
 
     return find
 
 
-def build(corpus, precision, choices, vocabulary="small"):
-    """Return a network with weights large enough to show any mistake, and its file."""
+def network_of(corpus, choices):
+    """Return a network with weights large enough to show any mistake, the same at each call."""
     import torch
 
-    from lmtool.export.assembly import assemble
-    from lmtool.export.graph import cpu_kernels
     from lmtool.train.network.network import Network
     from lmtool.train.network.settings import NetworkSettings
 
@@ -66,11 +64,19 @@ def build(corpus, precision, choices, vocabulary="small"):
     chosen = NetworkSettings(**ODD | {"init": "normal", "init_scale": 0.2} | choices)
     network = Network(chosen, corpus.vocabulary.tokens)
     network.initialize(corpus.train, corpus.counts)
+    return network.eval()
+
+
+def build(corpus, precision, choices, vocabulary="small"):
+    from lmtool.export.assembly import assemble
+    from lmtool.export.graph import cpu_kernels
+
+    network = network_of(corpus, choices)
     with pytest.MonkeyPatch.context() as patch:
         if vocabulary == "large":
             patch.setattr(cpu_kernels, "MOST_FOLDED", 0)
-        data = assemble(network.eval(), network.zero_state(1), corpus, precision)
-    return network, ModelFile(data, "test")
+        data = assemble(network, network.zero_state(1), corpus, precision)
+    return ModelFile(data, "test")
 
 
 def errors(network, file, corpus, rows, steps):
@@ -92,8 +98,8 @@ def errors(network, file, corpus, rows, steps):
 
 
 @pytest.mark.parametrize("name", NETWORKS)
-def test_fp32_matches_pytorch_over_200_steps(corpus, vocabulary, name):
-    network, file = build(corpus, "fp32", NETWORKS[name], vocabulary)
+def test_fp32_matches_pytorch_over_200_steps(corpus, stored, name):
+    network, file = network_of(corpus, NETWORKS[name]), stored("fp32", name)
     onnx.checker.check_model(file.data, full_check=True)
     for rows in 1, 3, 64:
         assert errors(network, file, corpus, rows, min(200, len(corpus.train) // rows)).max() < 1e-4
@@ -101,8 +107,8 @@ def test_fp32_matches_pytorch_over_200_steps(corpus, vocabulary, name):
 
 @pytest.mark.parametrize(("precision", "bound"), [("fp16", 2e-3), ("int8", 0.03), ("int4", 0.2)])
 @pytest.mark.parametrize("name", NETWORKS)
-def test_smaller_precisions_stay_close(corpus, vocabulary, name, precision, bound):
-    network, file = build(corpus, precision, NETWORKS[name], vocabulary)
+def test_smaller_precisions_stay_close(corpus, stored, name, precision, bound):
+    network, file = network_of(corpus, NETWORKS[name]), stored(precision, name)
     assert errors(network, file, corpus, 3, 50).mean() < bound
     domains = {opset.domain for opset in onnx.load_from_string(file.data).opset_import}
     assert domains == ({"", "com.microsoft"} if precision == "int4" else {""})
@@ -126,7 +132,8 @@ def test_smaller_precisions_stay_close(corpus, vocabulary, name, precision, boun
     st.booleans(),
 )
 def test_any_mix_of_parts_matches_pytorch(corpus, choices, spelled):
-    network, file = build(corpus, "fp32", choices | (CHARACTERS if spelled else {}))
+    choices = choices | (CHARACTERS if spelled else {})
+    network, file = network_of(corpus, choices), build(corpus, "fp32", choices)
     assert errors(network, file, corpus, 2, 20).max() < 1e-3
     check_ways_agree(file)
 
@@ -150,7 +157,8 @@ def test_quantised_files_run_on_integer_kernels(stored, name, precision, tmp_pat
 
 
 def test_a_tied_matrix_is_stored_once_in_seven_bits(corpus):
-    network, file = build(corpus, "int8", {"embedding": 128, "hidden": 64})
+    choices = {"embedding": 128, "hidden": 64}
+    network, file = network_of(corpus, choices), build(corpus, "int8", choices)
     tensors = map(onnx.numpy_helper.to_array, onnx.load_from_string(file.data).graph.initializer)
     matrices = [tensor for tensor in tensors if tensor.dtype == np.int8 and tensor.ndim == 2]
     assert sum(m.size for m in matrices) == sum(

@@ -61,9 +61,9 @@ def english(workshop, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def chinese(workshop, tmp_path_factory):
-    """A model of Han characters with n-gram vectors, whose list has no `<sos/eos>`."""
+    """A model of Han characters with a highway and n-gram vectors, whose list has no `<sos/eos>`."""
     folder = tmp_path_factory.mktemp("chinese")
-    return recipe(workshop, folder, "chinese", SYMBOLS, ngrams=200, ngram_embedding=16)
+    return recipe(workshop, folder, "chinese", SYMBOLS, ngrams=200, ngram_embedding=16, highways=1)
 
 
 @pytest.fixture(params=["english", "chinese"])
@@ -183,9 +183,7 @@ def test_offline_graph_ignores_padding_and_takes_empty_texts(english, tmp_path, 
 
 
 @pytest.mark.parametrize("precision", ["int8", "int4"])
-@pytest.mark.parametrize("highways", [0, 1])
-def test_no_call_computes_the_vectors_of_all_tokens(workshop, tmp_path, precision, highways):
-    trained = recipe(workshop, tmp_path, "chinese", SYMBOLS, highways=highways)
+def test_no_call_computes_the_vectors_of_all_tokens(trained, tmp_path, precision):
     path = export(
         tmp_path / "lm.onnx", run=trained.run, precision=precision, target="sherpa-online"
     )
@@ -217,11 +215,11 @@ def swapped(symbols):
 )
 def test_ids_that_do_not_line_up_are_refused_by_name(english, tmp_path, change, named):
     tokens = write_tokens(tmp_path / "tokens.txt", change(english.symbols))
-    (path := tmp_path / "lm.onnx").write_bytes(b"earlier")
+    (path := tmp_path / "lm.onnx").write_bytes(earlier := english.lm.file.data)
     with pytest.raises(InputError) as error:
         export(path, run=english.run, target="sherpa-online", token_list=tokens)
     assert named(english.symbols) in str(error.value)
-    assert path.read_bytes() == b"earlier"
+    assert path.read_bytes() == earlier
 
 
 def test_a_model_with_a_vocabulary_of_its_own_is_refused(english, chinese, workshop, tmp_path):

@@ -35,6 +35,7 @@ def test_the_cuda_graphs_pass(workshop, on_cuda_graphs, precision):
     ],
 )
 def test_one_kind_of_call_that_is_wrong_is_named(workshop, monkeypatch, owner, method, call):
+    lm = workshop.model(counts=method != "top")  # A mix finds its top tokens in another way.
     right = getattr(owner, method)
 
     def wrong(*arguments):
@@ -43,7 +44,7 @@ def test_one_kind_of_call_that_is_wrong_is_named(workshop, monkeypatch, owner, m
 
     monkeypatch.setattr(owner, method, wrong)
     with pytest.raises(DeviceError, match=f"WRONG SCORES on cpu.* {call} by"):
-        check(workshop.model())
+        check(lm)
 
 
 @pytest.mark.trains
