@@ -51,6 +51,8 @@ class Assets:
     """
 
     def __init__(self, file: ModelFile, folder: Path) -> None:
+        if file_in_path := next(filter(Path.is_file, folder.parents), None):
+            raise InputError(f"--assets {folder} cannot be a folder, as {file_in_path} is a file.")
         self._folder, self._files = folder, _files(LanguageModel(file, "cpu"))
         self._earlier = _written_earlier(folder)
         for name, data in self._files.items():

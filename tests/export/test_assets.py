@@ -3,6 +3,7 @@ import json
 import pytest
 
 from lmtool import LmtoolError
+from lmtool.export import make_portable
 from lmtool.export.assets import RECORD, TEXTS, Assets
 from lmtool.runtime.files.model_file import ModelFile
 
@@ -48,6 +49,13 @@ def test_a_users_file_with_the_name_of_another_models_section_stays(write, tmp_p
     for _ in range(2):
         write("english", tmp_path)
     assert (tmp_path / "lexicon.json").read_text() == "[]"
+
+
+def test_a_folder_that_cannot_be_made_is_refused_before_the_model_is_written(workshop, tmp_path):
+    (tmp_path / "notes").write_bytes(b"mine")
+    with pytest.raises(LmtoolError, match="notes is a file"):
+        make_portable(workshop.file(), tmp_path / "lm.onnx", assets=tmp_path / "notes" / "assets")
+    assert contents(tmp_path) == {"notes": b"mine"}
 
 
 def test_a_released_folder_is_known_without_its_record(write, tmp_path, request):
