@@ -10,7 +10,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from lmtool.export import export
+from lmtool.export import make_portable
+from lmtool.runtime.vocabulary.ids import END
 
 hosts = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/hosts.py")))
 needs_cpp = pytest.mark.skipif(bool(hosts.NO_CPP), reason=hosts.NO_CPP)
@@ -23,7 +24,7 @@ def exported(workshop, tmp_path):
 
     def make(kind):
         folder = tmp_path / "model"
-        export(folder / "model.onnx", run=workshop.run(kind), target="portable", assets=folder)
+        make_portable(workshop.file(kind), folder / "model.onnx", assets=folder)
         return json.loads((folder / "test_vectors.json").read_bytes())
 
     return make
@@ -79,6 +80,38 @@ def test_the_page_refuses_a_graph_that_misses_the_test_vectors(exported, tmp_pat
     assert "Scores differ" in hosts.browse(tmp_path, "index.html")["status"]
 
 
+COMPLETE = """
+import { readFileSync as read } from "node:fs";
+import * as ort from "onnxruntime-web";
+import { Model } from "./model.js";
+const [folder, texts] = JSON.parse(process.argv[1]);
+const [graph, list, settings] = ["model.onnx", "model.tokens.txt", "text.json"].map(
+  (name) => read(`${folder}/${name}`));
+ort.env.wasm.numThreads = 1;
+const model = await Model.load(ort, graph, `${list}`, JSON.parse(settings));
+const found = [];
+for (const text of texts) found.push((await model.complete(text)).words[0]);
+console.log(JSON.stringify(found));
+"""
+
+
+def node(script, *given):
+    command = ["node", "--input-type=module", "-e", script, json.dumps(given)]
+    done = subprocess.run(command, capture_output=True, check=True, cwd=hosts.WEB, timeout=120)
+    return json.loads(done.stdout)
+
+
+@needs_browser
+def test_the_page_reads_past_full_stops_and_long_words(lm, exported, tmp_path):
+    exported("english")
+    long = "pneumonoultramicroscopicsilicovolcanoconiosis"
+    ended = lm.step(lm.start("See you tomorrow."), END)[1]
+    states = {"See you tomorrow. ": ended, f"I met {long} in ": lm.start(f"I met {long} in")}
+    found = node(COMPLETE, str(tmp_path / "model"), list(states))
+    for best, state in zip(found, states.values(), strict=True):
+        assert best["logProb"] == pytest.approx(lm.step(state, best["word"])[0], abs=0.1)
+
+
 TOKENIZE = """
 import { Model } from "./model.js";
 const [settings, texts] = JSON.parse(process.argv[1]);
@@ -91,10 +124,7 @@ console.log(JSON.stringify(texts.map((text) => Model.prototype.tokenize.call({ s
 def test_the_page_cuts_text_as_lmtool_does(workshop, kind):
     lm = workshop.model(kind)
     texts = ["", "It’s O'Neil's -- isn't it...?", "“ＡＢＣ” ﬁne+Café", "打开WiFi，好吗？……"]
-    texts.append("the \u200bva\xadlue")
+    texts += ["the \u200bva\xadlue", "Auf\u200clage"]
     if kind != "asr":  # which spells numbers out
         texts.append("1,250.50 or 1,25. a1")
-    given = json.dumps([lm.file.json("text"), texts])
-    command = ["node", "--input-type=module", "-e", TOKENIZE, given]
-    found = subprocess.run(command, capture_output=True, check=True, cwd=hosts.WEB).stdout
-    assert json.loads(found) == list(map(lm.tokenize, texts))
+    assert node(TOKENIZE, lm.file.json("text"), texts) == list(map(lm.tokenize, texts))

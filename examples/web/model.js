@@ -6,10 +6,13 @@ const FIRST_WORD = 4;
 
 // The tokens of the default settings and of `--for asr`, but for numbers. See docs/embedding.md.
 const HAN = "\\u3005\\u3007\\u3400-\\u4dbf\\u4e00-\\u9fff\\uf900-\\ufaff\\u{20000}-\\u{3ffff}";
-const LETTER = `(?:(?![${HAN}])[\\p{L}\\p{N}\\p{M}])`;
+const LETTER = `(?:(?![${HAN}])[\\p{L}\\p{N}\\p{M}\\u200c\\u200d])`;
 const CLITIC = `(?:s|t|d|m|re|ve|ll)(?!${LETTER})`;
 const INVISIBLE = /(?!\s)\p{Cc}|[\xad\u061c\u180e\u200b\u200e\u200f\u202a-\u202e\u2060-\u206f\ufeff]/gu;
 const IN_NUMBER = "(?<=\\d)(?:\\.(?=\\d)|,(?=\\d{3}(?!\\d)))";
+// A full stop ends a sentence if ln P(</s>) is above this there, which spares "etc.".
+const FULL_STOP = /([。！？]+[”’」』）]*|(?<!\b(?:mrs?|ms|dr|st|[a-hj-z]))[.!?]+["'”’)\]]*(?=\s))/iu;
+const LEAST_ENDING = { keep: -0.7, drop: -6 };
 
 export class Model {
   /** `ort` is any bundle of onnxruntime-web, `graph` the bytes of NAME.onnx, `list` NAME.tokens.txt,
@@ -67,13 +70,23 @@ export class Model {
     return this.ids.get(token) ?? UNKNOWN;
   }
 
-  /** The place after `tokens`. Those that began the last call's tokens are not read again. */
-  async place(tokens) {
+  /** The place after a token, or after a full stop if `token` is null. */
+  async after(place, token) {
+    const { logProbs, after } = await this.ask(place, token === null ? [END] : []);
+    if (token !== null) return after(this.id(token));
+    return logProbs[0] > LEAST_ENDING[this.settings.punctuation] ? after(END) : place;
+  }
+
+  /** The place after a line. The tokens that began the last call's line are not read again. */
+  async place(line) {
+    const tokens = line
+      .split(FULL_STOP)
+      .flatMap((part, index) => [...this.tokenize(part), ...(index % 2 ? [null] : [])]);
     const places = [this.start];
     for (const [index, token] of tokens.entries()) {
       const known = places[index] === this.read[index] && this.read[index + 1];
-      const id = this.id(token);
-      places.push(known?.token === id ? known : (await this.ask(places[index])).after(id));
+      if (known?.last === token) places.push(known);
+      else places.push({ ...(await this.after(places[index], token)), last: token });
     }
     this.read = places;
     return places.at(-1);
@@ -83,8 +96,8 @@ export class Model {
    *  `typed` is that half. */
   async complete(text, k = 5) {
     const line = text.slice(text.lastIndexOf("\n") + 1);
-    const typed = line.match(new RegExp(`(?:${LETTER}+'?)*$`, "u"))[0];
-    const place = await this.place(this.tokenize(line.slice(0, line.length - typed.length)));
+    const typed = line.slice(-64).match(new RegExp(`(?:${LETTER}['’]?)*$`, "u"))[0];
+    const place = await this.place(line.slice(0, line.length - typed.length));
     const prefix = this.tokenize(typed).join("");
     let ids, logProbs;
     if (prefix) {

@@ -61,7 +61,7 @@ def english(workshop, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def chinese(workshop, tmp_path_factory):
-    """A model of Han characters with a highway and n-gram vectors, whose list has no `<sos/eos>`."""
+    """Han characters, with a highway and n-gram vectors. Its list has no `<sos/eos>`."""
     folder = tmp_path_factory.mktemp("chinese")
     return recipe(workshop, folder, "chinese", SYMBOLS, ngrams=200, ngram_embedding=16, highways=1)
 
