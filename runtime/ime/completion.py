@@ -31,7 +31,7 @@ NAME_BONUS, NO_NAME = 4.0, 3.0
 # A completion with a slip is looked for only if an exact one is less likely than this.
 EXACT_ENOUGH = -7.0
 SHORTEST_WITH_A_SLIP = 3
-UNFINISHED = 2.8  # a slip's extra cost in a completion, where many more words compete
+UNFINISHED = 3.3  # a slip's extra cost in a completion, where many more words compete
 
 
 class Correction(NamedTuple):

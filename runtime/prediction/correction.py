@@ -42,7 +42,7 @@ HOPE = -0.5
 NO_WORD = 8.0  # against "dont", however often the corpus has it
 # A corpus has its own typos. A word this rare may be one: see `_is_typo`.
 TYPO_RANK = 5000
-TYPO, FOR_A_TYPO = 4.0, 2.0  # what it loses, and what the right word gains
+TYPO, FOR_A_TYPO = 3.0, 4.0  # what it loses, and what the right word gains
 POSSESSIVE = 2.5  # against "dog's" for "dogs", which only the next word could settle
 LONE_STEM = 7.0  # "don" has nearly all its probability from "don't"
 LEAST_WORD = -16.0  # A string of pieces with a lower log-probability is taken for no word.
@@ -197,7 +197,7 @@ class Corrector:
         words, log_probs, ranks, _ = zip(*guesses, strict=True)
         habits = self._habits.of(typed)
         edits = self.keyboard.distances(typed, encode(words), habits, unfinished=unfinished)
-        slips = [costs.slip + costs.one_letter * (len(word) == 1) for word in words]
+        slips = [costs.slip] * len(words)
         doubt, is_no_word = 0.0, typed in _NO_WORDS
         for place, word in enumerate(words[1:], 1):
             if is_no_word and word.replace("'", "") == typed:

@@ -37,43 +37,42 @@ class Costs(NamedTuple):
     """Every tuned number of the corrector. `benchmarks.correction --fit` prints new ones."""
 
     # A wrong key.
-    same_row: float = 4.3
-    next_row: float = 5.16
-    other_vowel: float = 5.11
-    wrong_key: float = 5.53
-    wrong_first: float = -0.57  # added at the first letter
+    same_row: float = 4.34
+    next_row: float = 5.06
+    other_vowel: float = 5.39
+    wrong_key: float = 5.61
+    wrong_first: float = -0.66  # added at the first letter
     # A key too many.
-    brushed: float = 5.8  # in a row with, and next to, the key before or after it
-    doubled: float = 5.11
-    extra_key: float = 6.25
-    extra_first: float = -0.46  # This and the next two are added.
-    extra_last: float = -1.22
-    extra_early: float = -1.51  # The key comes again after the next one, as in "tehe".
+    brushed: float = 5.7  # in a row with, and next to, the key before or after it
+    doubled: float = 5.58
+    extra_key: float = 6.14
+    extra_first: float = 0.0  # This and the next two are added.
+    extra_last: float = -0.81
+    extra_early: float = -1.68  # The key comes again after the next one, as in "tehe".
     # Both kinds are likelier if the fingers were on their way to another word: see `Habits`.
-    habit: float = 0.47
-    run: float = -1.75  # added for two wrong keys, or two extra ones, in a row
+    habit: float = 0.51
+    run: float = -1.7  # added for two wrong keys, or two extra ones, in a row
     # A letter left out.
-    undoubled: float = 2.17
-    missing_in_cluster: float = 3.07  # a consonant after a consonant, or a vowel after a vowel
-    missing_key: float = 3.6
-    missing_first: float = 3.3
+    undoubled: float = 2.19
+    missing_in_cluster: float = 3.35  # a consonant after a consonant, or a vowel after a vowel
+    missing_key: float = 4.2
+    missing_first: float = 3.18
     # Two letters in the wrong order.
-    swapped_across_hands: float = 4.25
-    swapped_in_a_hand: float = 5.75
+    swapped_across_hands: float = 4.93
+    swapped_in_a_hand: float = 6.27
     # The words themselves.
-    slip: float = -1.26  # charged once to any word but the typed one
-    one_letter: float = 1.0  # added for a word that offers so little to slip on
-    name: float = 1.02  # a word that usually has a capital, when none was typed
+    slip: float = -2.14  # for any word but the typed one; below 0, as a second edit costs more
+    name: float = 1.29  # a word that usually has a capital, when none was typed
     # For each nat by which ln(rank) is past ln 1000. A corpus's rare words include its own typos.
-    rarity: float = 0.35
-    typed_rarity: float = -0.67
+    rarity: float = 0.48
+    typed_rarity: float = -0.13
     # A typed word that the vocabulary lacks. These are added to the score of `<unk>`.
-    unknown: float = -5.61
-    unknown_letters: float = 0.32  # times the log-probability of its spelling
-    inflected: float = 1.23  # if it is a listed word with a common ending
+    unknown: float = -5.77
+    unknown_letters: float = 0.3  # times the log-probability of its spelling
+    inflected: float = 1.76  # if it is a listed word with a common ending
     # Added to a typed word that the vocabulary has, so that few right words are changed.
     caution: float = 2.93
-    sharpness: float = 0.84  # turns differences of score into probabilities
+    sharpness: float = 0.8  # turns differences of score into probabilities
 
 
 # Lists of slips hold none of these, so they are set by judgement. A mark is an apostrophe or an
