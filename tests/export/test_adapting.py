@@ -286,3 +286,8 @@ def test_the_command_needs_no_pytorch(workshop, tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert "Perplexity of held-out lines" in done.stdout, done.stderr
     assert "macchiato" in LanguageModel(tmp_path / "o.onnx").vocabulary
+
+
+def test_a_file_with_decomposed_accents_teaches_the_usual_spelling(adapted):
+    lm = adapted(["We met at the Cafe\u0301 today."] * 3)
+    assert lm.vocabulary.spelling(lm.vocabulary["caf\u00e9"]) == "Caf\u00e9"

@@ -1,5 +1,6 @@
 """Learning how a corpus usually writes each token that the model sees folded."""
 
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -46,6 +47,8 @@ class Surfaces:
 
 def count_surfaces(sentences: Sequence[str], settings: TextSettings) -> Surfaces:
     text = han_runs().sub(" 0 ", fold_apostrophes("\n" + "\n".join(sentences)))
+    if not settings.pretokenized:
+        text = unicodedata.normalize("NFC", text)
     # A corpus repeats its words, so splitting only the distinct ones is much less work.
     chunks = Counter(text.split())
     split = _unfolded_splitter(settings)
