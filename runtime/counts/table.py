@@ -375,6 +375,9 @@ def read_tables(file: ModelFile) -> list[Table]:
             tables.append(Table(codes, np.require(words, requirements="A"), place["weights"]))
             if not file.header.bands[-1] <= tables[0].size == tables[-1].size:
                 raise ValueError("it does not fit the vocabulary")
+        has_new_words = bool(tables) and tables[0].size > file.header.bands[-1]
+        if has_new_words and not any(table.uses_unigrams for table in tables):
+            raise ValueError("it gives its new words no probability")
     except (ValueError, TypeError, LookupError) as error:
         raise ModelError(
             f"{file.name} has a damaged table of counts: {error}. Export it again."
@@ -393,21 +396,19 @@ def blend_all(others: NDArray[np.floating], shares: Chances, own: Chances) -> Ch
     return log_probs
 
 
-def table_log_probs(
-    tables: Sequence[Table], ids: NDArray[np.integer], *, depth: int = MOST_DEPTH
-) -> Chances:
-    """Return each token's log-probability without the network, in sentences that end in `</s>`.
-
-    `depth` is the most tokens of context to use, so 1 gives the probabilities of bigrams.
-    """
-    log_probs: Chances = table_log_probs_by_depth(tables, ids, [depth])[0]
+def table_log_probs(tables: Sequence[Table], ids: NDArray[np.integer]) -> Chances:
+    """Return each token's log-probability without the network, in sentences that end in `</s>`."""
+    log_probs: Chances = table_log_probs_by_depth(tables, ids, [MOST_DEPTH])[0]
     return log_probs
 
 
 def table_log_probs_by_depth(
     tables: Sequence[Table], ids: NDArray[np.integer], depths: Sequence[int]
 ) -> Chances:
-    """Return `table_log_probs` [len(depths), N] for several depths, from one look-up."""
+    """Return `table_log_probs` [len(depths), N] for several depths, from one look-up.
+
+    A depth is the most tokens of context to use, so 1 gives the probabilities of bigrams.
+    """
     weights = np.ones_like(tables[0].weights)
     weights[:, 0] = 1 - UNCOUNTED_SHARE
     chances = np.full((len(depths), len(ids)), 1 / tables[0].size)

@@ -145,7 +145,7 @@ class _MixedPool:
         others, asked_slots = self._other(slots, rows, targets), slots.take(rows)
         contexts = self._contexts.take(asked_slots, 0)
         if len(rows) > FEW_ROWS:
-            if len(rows) != len(slots):  # These are candidates, or a tree that is advanced already.
+            if len(rows) != len(slots):  # Only one token can be kept for each slot.
                 return self._table.mix(contexts, targets, others).astype(np.float32)
             shares, owns, after = self._table.steps(contexts, targets)
             if self._scored is None:

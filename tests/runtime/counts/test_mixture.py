@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lmtool import LanguageModel
-from lmtool.runtime.counts.table import table_log_probs
+from lmtool.runtime.counts.table import read_tables, table_log_probs
 from lmtool.runtime.engines import mixture
 from lmtool.runtime.errors import ModelError
 from lmtool.runtime.files.model_file import ModelFile
@@ -131,7 +131,8 @@ def test_a_wide_beam_reuses_a_look_up_only_for_the_same_contexts_and_token(count
     random, rows = np.random.default_rng(seed), 2 * mixture.FEW_ROWS
     streams, states = counted.streams(rows), [counted.start()] * rows
     for _ in range(6):
-        parents, picks = random.integers(rows, size=rows), random.integers(3, size=(2, rows))
+        parents = random.choice(rows, rows, replace=random.random() < 0.3)
+        picks = random.integers(3, size=(2, rows))
         streams.select(parents)
         asked, fed = streams.top(3)[1][np.arange(rows), picks]
         expected = [counted.step(states[p], int(id_)) for p, id_ in zip(parents, fed, strict=True)]
@@ -168,6 +169,18 @@ def test_the_table_alone_is_a_distribution_over_every_token(counted):
     log_probs = table_log_probs(tables, ids.ravel()).reshape(ids.shape)[:, -2]
     assert np.exp(log_probs).sum() == pytest.approx(1, abs=1e-4)
     assert log_probs[: tables[0].size].min() > -40 or len(tables) > 1
+
+
+def test_new_words_that_no_table_gives_any_probability_are_refused(adapted_file):
+    file = ModelFile.open(adapted_file)
+    places = file.table_places()
+    for place in places:
+        place["weights"] = [[0, *row[1:]] for row in place["weights"]]
+    with (
+        patch.object(ModelFile, "table_places", return_value=places),
+        pytest.raises(ModelError, match="new words"),
+    ):
+        read_tables(file)
 
 
 @pytest.mark.parametrize(
