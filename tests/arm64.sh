@@ -17,7 +17,9 @@ wheels() {
 [ -d "$ARM/python" ] ||
     micromamba create -qy -p "$ARM/python" --platform linux-aarch64 -c conda-forge --no-pyc python=3.11
 wheels "$ARM/packages" --constraint constraints.txt \
-    hypothesis numpy onnx pytest regex sentencepiece sentencex typer xopen
+    hypothesis numpy onnx opencc psutil pydantic pytest regex sentencepiece sentencex typer xopen
+# jieba has no wheel, but is all Python.
+ln -sfn "$PWD"/.venv/lib/python*/site-packages/jieba "$ARM/packages/jieba"
 wheels "$ARM/onnxruntime-$ONNXRUNTIME" --no-deps "onnxruntime==$ONNXRUNTIME"
 
 # qemu looks for each absolute path under this folder first. ONNX Runtime reads /proc/cpuinfo,
