@@ -8,6 +8,7 @@ import json
 import os
 import re
 import stat
+import sys
 import threading
 import unicodedata
 import warnings
@@ -19,6 +20,7 @@ from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..arguments import whole_number
 from ..errors import InputError
 from ..files.atomic import remove_leftovers, write_atomically
 from ..files.lines import read_whole
@@ -161,7 +163,10 @@ class UserMemory:
     def __init__(
         self, path: str | os.PathLike[str] | None = None, *, limit: int | None = None
     ) -> None:
-        if limit is not None and not 1 <= limit <= MOST_ENTRIES:
+        if (
+            limit is not None
+            and not 1 <= whole_number(limit, "limit", -sys.maxsize) <= MOST_ENTRIES
+        ):
             raise InputError(f"limit must be from 1 to {MOST_ENTRIES:,}, not {limit}.")
         self._limit, self._is_limited = limit or USUAL_LIMIT, limit is not None
         self._file = None if path is None else UserFile(path)

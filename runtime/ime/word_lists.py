@@ -20,6 +20,11 @@ _NUMBER = re.compile(r"[-+]?\d+(\.\d*)?(e[-+]?\d+)?%?")
 _TAG = re.compile("[bcdfghijklmnpqrstuvxyz][dgjlnqrstvz]?|[ae][dg]|nrfg|nrt|eng")
 _HEADINGS = {"word", "text", "词", "词语", "词条", "单词"}
 _CODE = re.compile("[a-z ]*")
+_JSON = re.compile(r'\s*(\[\s*(["\'{\[\]]|$)|\{\s*("|$))')
+_ROW_NUMBER = re.compile(r"\d+\s*[,.;)，、．）](?!\d)|\d+\s+[^\x00-\u2e7f]|\d{1,4}$")
+_BETWEEN_WORDS = re.compile(r"[\s,;|/，；、]+")
+FEWEST_RANKED = 10  # lines whose falling numbers show that they are counts
+Row = tuple[int, str, str, float]  # a line's number, text, pinyin and weight
 
 
 def import_words(
@@ -31,11 +36,13 @@ def import_words(
     """
     from .pinyin.tables import tables_of
 
+    if not isinstance(path, str | PathLike):
+        raise InputError(f"Expected the path of a list of words, not {path!r:.60}.")
     path = Path(path).expanduser()
     words, skipped = [], []
     for number, text, pinyin, weight in _rows(path, encoding):
         entry = Entry(text, plain_pinyin(pinyin), "", 0, True)
-        if entry.is_valid() and _CODE.fullmatch(entry.pinyin):
+        if entry.is_valid() and _CODE.fullmatch(entry.pinyin) and _is_one_word(entry):
             words.append((weight, entry))
         else:
             skipped.append(number)
@@ -45,8 +52,8 @@ def import_words(
         raise InputError(f"{path} has no words. Import the tables that a Rime dictionary names.")
     if skipped:
         trouble = (
-            f"{len(skipped):,} lines of {path} are not a word of up to {LONGEST_TEXT} characters "
-            f"with its pinyin, if any. The first is line {skipped[0]}."
+            f"{len(skipped):,} lines of {path} are not one word of up to {LONGEST_TEXT} "
+            f"characters, followed by its pinyin, if any. The first is line {skipped[0]}."
         )
         if len(skipped) > len(words):
             raise InputError(f"{trouble} Nothing was imported.")
@@ -56,33 +63,78 @@ def import_words(
     for _, entry in sorted(words, key=lambda pair: -pair[0]):
         found = []
         if " " not in entry.pinyin and "readings" in lm.file and has_han(entry.text):
-            found = tables_of(lm).readings.of_word(entry.text, likely=not entry.pinyin)
-            if entry.pinyin:  # Its syllables may be run together.
-                found = [own for own in found if own.replace(" ", "") == entry.pinyin]
+            readings = tables_of(lm).readings
+            if entry.pinyin:
+                found = readings.spelled(entry.text, entry.pinyin)
+            else:
+                found = readings.of_word(entry.text, likely=True)
         entries += [Entry(entry.text, own, "", 0, True) for own in found] or [entry]
     memory.add_imported(entries)
     return len({entry.text for entry in entries})
 
 
-def _rows(path: Path, encoding: str) -> Iterator[tuple[int, str, str, float]]:
-    """Yield each word's line number, text, pinyin and weight."""
+def _is_one_word(entry: Entry) -> bool:
+    """Whether a text is neither a row's number nor several words. Pinyin vouches for a saying."""
+    if _ROW_NUMBER.match(entry.text):
+        return False
+    parts = _BETWEEN_WORDS.split(entry.text)
+    if entry.pinyin or len(parts) == 1:
+        return True
+    return sum(map(has_han, parts)) < 2 and not re.search("[|，；、]", entry.text)
+
+
+def _rows(path: Path, encoding: str) -> Iterator[Row]:
+    """Yield the rows. A line that cannot be read has no text."""
     if path.is_file():
         with path.open("rb") as file:
             if file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
                 encoding = "utf-16"
-    columns, begun = RIME_COLUMNS, False
+    columns, begun, has_heading = RIME_COLUMNS, False, False
+    numbered: list[Row] = []  # as `iPhone 15`, with the number taken for a count
+    whole: list[Row] = []  # the same lines, with the number as part of the word
+    has_counts, plain = False, 0  # whether other lines have counts, and how many have none
     lines = enumerate(read_lines(path, encoding, advice=_ADVICE), 1)
     for number, line in lines:
         if not line.strip() or line.startswith("#"):
             continue
+        if not begun and _JSON.match(line):
+            raise InputError(f"Line {number} of {path} begins JSON. Put one word on each line.")
         if not begun and re.match(r"---\s*$|name:\s", line):
             columns = _rime_columns(path, lines)
         elif fields := _fields(line):
             if begun or fields[0].lower() not in _HEADINGS or _NUMBER.fullmatch(fields[1]):
-                yield number, *_in_columns(fields, columns)
+                text, pinyin, weight = _in_columns(fields, columns)
+                # In `apple, pear`, the second is another word. Rime's codes come after a tab.
+                is_several = pinyin and text.isascii() and not has_heading and "\t" not in line
+                yield number, "" if is_several else text, pinyin, weight
+            else:
+                has_heading = True
         else:
-            yield number, *_spaced(line)
+            quoted = re.fullmatch('"([^"]+)"', line.strip())
+            parts = (quoted[1] if quoted else line).split()
+            row = number, *_spaced(" ".join(parts))
+            if len(parts) != 2 or has_han(line) or not _NUMBER.fullmatch(parts[1]):
+                is_counted = row[1] == parts[0] and any(map(_NUMBER.fullmatch, parts[1:]))
+                has_counts, plain = has_counts or is_counted, plain + (not is_counted)
+                yield row
+            elif quoted:
+                yield number, _word(" ".join(parts)), "", 0.0
+            else:
+                numbered.append(row)
+                whole.append((number, _word(" ".join(parts)), "", 0.0))
+                if len(numbered) > MOST_IMPORTED:
+                    break
         begun = True
+    counts = [row[3] for row in numbered]
+    if has_counts or (len(counts) >= FEWEST_RANKED and counts == sorted(counts, reverse=True)):
+        yield from numbered
+    elif len(whole) > 4 * plain:
+        raise InputError(
+            f"Line {whole[0][0]} of {path}, {whole[0][1]!r:.60}, may be a name or a word and its "
+            "count. Put double quotes around each name, or a tab or a comma before each count."
+        )
+    else:
+        yield from whole
 
 
 def _fields(line: str) -> list[str]:

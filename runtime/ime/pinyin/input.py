@@ -118,6 +118,8 @@ class PinyinInput:
 
     def accepts(self, key: str) -> bool:
         """Whether a key is part of pinyin just now: a letter, or a mark that continues the keys."""
+        if not isinstance(key, str):
+            raise InputError(f"Expected a key as text, not {key!r:.60}.")
         folded = fold_key(key) if len(key) == 1 else ""
         return folded.isalpha() or (bool(self._keys) and folded in self._speller.letters | {"'"})
 
@@ -356,6 +358,8 @@ class PinyinInput:
         parts = plain.split()
         if han_runs().fullmatch(word):
             if len(parts) != len(word) or not all(part in readings.spans for part in parts):
+                if found := readings.spelled(word, "".join(parts)):
+                    return found
                 raise InputError(
                     f"{pinyin!r:.60} is not one syllable for each character of {word!r:.60}. "
                     'Write it as in "li kun".'

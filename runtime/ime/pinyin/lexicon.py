@@ -66,6 +66,10 @@ class Readings:
         kept = islice(ways, MOST_LIKELY if likely else MOST_READINGS)
         return [" ".join(filter(None, way)) for way in kept]
 
+    def spelled(self, word: str, letters: str) -> list[str]:
+        """Return the ways to type a word that are `letters` when run together, as in "likun"."""
+        return [way for way in self.of_word(word) if way.replace(" ", "") == letters]
+
     def _of(self, character: str, likely: bool) -> list[str]:
         """Return a character's syllables, the commonest first where that is known."""
         if character.isascii() or not character.isalpha():  # A mark is not typed.

@@ -82,7 +82,17 @@ def test_a_word_can_be_added_by_any_reading_or_by_one(ime, offered):
     with pytest.raises(InputError, match="no known reading"):
         ime.add_word("abc")
     with pytest.raises(InputError, match="one syllable for each character"):
-        ime.add_word("李堃", "likun")
+        ime.add_word("李堃", "li")
+    ime.add_word("李琨", "LiKun")
+    assert [e.pinyin for e in ime.memory.entries() if e.text == "李琨"] == ["li kun"]
+
+
+def test_arguments_of_the_wrong_type_are_refused(ime):
+    for call in ime.accepts, ime.import_words:
+        with pytest.raises(InputError, match="not None"):
+            call(None)
+    with pytest.raises(InputError, match="limit must be a whole number"):
+        UserMemory(limit="3")
 
 
 def test_a_word_outside_the_vocabulary_is_completed_until_forgotten(lm, tmp_path):

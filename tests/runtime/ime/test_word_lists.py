@@ -40,12 +40,47 @@ def test_each_kind_of_list_is_read(ime, tmp_path, form, encoding, newline):
 
 
 def test_english_words_and_codes_are_kept_as_they_are(lm, tmp_path):
-    text = "iPhone\nNew York\nCOVID-19 12\nZoë\t3\nme@example.org\tyx\n"
+    text = "iPhone\nNew York\nCOVID-19,12\nZoë\t3\nme@example.org\tyx\n"
     (tmp_path / "words").write_text(text, "utf-8-sig")
     memory = UserMemory()
     assert import_words(memory, lm, tmp_path / "words") == 5
     plain = {(word, "") for word in ("iPhone", "New York", "COVID-19", "Zoë")}
     assert imported(memory) == plain | {("me@example.org", "yx")}
+
+
+@pytest.mark.parametrize(
+    ("text", "word"),
+    [
+        ("iPhone 15\nNew York\n", "iPhone 15"),
+        ('"iPhone 15"\n', "iPhone 15"),
+        ("iPhone 15\n绿堃 3 nr\n", "iPhone"),
+        ("iPhone 15\n" + "".join(f"{'a' * n} {15 - n}\n" for n in range(1, 12)), "iPhone"),
+    ],
+)
+def test_the_other_lines_tell_a_count_from_part_of_a_name(ime, tmp_path, text, word):
+    (tmp_path / "words").write_text(text, "utf-8")
+    ime.import_words(tmp_path / "words")
+    assert [own for own, _ in imported(ime.memory) if "iPhone" in own] == [word]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "乙腈 甲醇",
+        "乙腈,甲醇",
+        "乙腈、PCR",
+        "apple, pear",
+        "1,乙腈",
+        "1. 乙腈",
+        "1 乙腈",
+        "1\tpear",
+    ],
+)
+def test_several_words_or_a_row_number_are_refused_by_line(ime, tmp_path, line):
+    (tmp_path / "words").write_text(f"绿堃\n{line}\n3D打印\n", "utf-8")
+    with pytest.warns(UserWarning, match="The first is line 2"):
+        ime.import_words(tmp_path / "words")
+    assert {text for text, _ in imported(ime.memory)} == {"绿堃", "3D打印"}
 
 
 def test_columns_are_found_after_words_with_letters(ime, tmp_path):
@@ -77,6 +112,9 @@ def test_bad_lines_are_counted_and_a_wrong_file_imports_nothing(ime, tmp_path):
         (("长" * 65).encode(), "Nothing was imported"),
         ("绿堃".encode("gb18030"), "gb18030"),
         (b"---\nimport_tables: [base]\n...\n", "no words"),
+        ('["乙腈", "甲醇"]'.encode(), "Line 1 .* JSON"),
+        (b'[\n  "nginx"\n]\n', "Line 1 .* JSON"),
+        (b"iPhone 15\nWindows 11\n", "Line 1 .* a name or a word and its count"),
         (b"---\nname: mine\n", "ends its header"),
     ]:
         path.write_bytes(data)
