@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, tee
 from typing import NamedTuple
 
 import numpy as np
@@ -79,7 +79,7 @@ class Candidates:
             if end in literals:
                 yield literals[end]
             if lattice.may_cut(end) and not self._splits_tone(end, cuts):
-                words = self._words(reached.get(end, []), end)
+                words = self._kept_words(reached.get(end, []), lattice.nodes[end])
                 yield from self._with_own(words, own[end]) if end in own else words
         for end in ordered:
             yield from self._unknown_characters(end)
@@ -146,10 +146,10 @@ class Candidates:
         """Return the English words and numbers with which the keys may begin, by their ends."""
         found = {}
         for node in self._lattice.nodes[3:16]:
-            tokens = [edge.token for edge in node.edges if edge.token and not edge.source.end]
-            if tokens and tokens[0] < COMMON_TOKENS:
-                typed = self._lattice.typed[: node.end]
-                found[node.end] = PinyinCandidate(typed, typed, ("",) * node.end)
+            for edge in node.edges:
+                if edge.token and edge.token < COMMON_TOKENS and not edge.source.end:
+                    typed = self._lattice.typed[: node.end]
+                    found[node.end] = PinyinCandidate(typed, typed, ("",) * node.end)
         count = next((n for n, step in enumerate(self.steps) if step.syllable), 0)
         if count:
             found[self.steps[count - 1].end] = self._joined(self.steps[:count])
@@ -199,6 +199,14 @@ class Candidates:
             return Reached(np.arange(low + 1, high + 1), boosts - cost)
         nodes, parents = lexicon.all_children(before.nodes, low, high)
         return Reached(nodes, before.boosts[parents] - cost)
+
+    def _kept_words(self, reached: list[Reached], node: Node) -> Iterator[PinyinCandidate]:
+        """Return `_words`. Later keys leave them as they are, unless a slip adds to `reached`."""
+        if reached is not node.leading:
+            return self._words(reached, node.end)
+        words: Iterator[PinyinCandidate]
+        node.listed, words = tee(node.listed or self._words(reached, node.end))
+        return words
 
     def _words(self, reached: list[Reached], end: int) -> Iterator[PinyinCandidate]:
         """Yield the words and the characters that are reached, the likeliest first."""

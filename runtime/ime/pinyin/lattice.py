@@ -62,7 +62,8 @@ class Node:
         self.matches: list[Match] = []
         self.words: list[tuple[Entry, Match]] = []  # the user's words that end here
         self.beam: Any = None  # the search's
-        self.leading: Any = None  # the candidate list's
+        self.leading: Any = None  # the candidate list's: what the keys reach in the lexicon,
+        self.listed: Any = None  # and the candidates that it has made of that
 
 
 class Lattice:

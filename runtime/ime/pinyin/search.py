@@ -72,7 +72,8 @@ class Beam:
     def above(self, least: float = -math.inf, most: int | None = None) -> list[Conversion]:
         """Return the conversions that score at least `least`, but at `most` so many."""
         count = bisect_right(self._costs, -least, hi=min(most or 1 << 30, len(self._costs)))
-        self._conversions += islice(self._unbuilt, max(0, count - len(self._conversions)))
+        if count > len(self._conversions):
+            self._conversions += islice(self._unbuilt, count - len(self._conversions))
         return self._conversions[:count]
 
     def scores(self, count: int, letter: str) -> Floats:
@@ -92,8 +93,7 @@ class Beam:
 
     def _score(self, conversions: list[Conversion], low: int, high: int, common: int) -> Floats:
         tables = self._tables
-        scores = np.empty((len(conversions), high - low), np.float32)
-        scores[:] = tables.word_scores[low + 1 : high + 1]
+        scores: Floats = tables.word_scores[None, low + 1 : high + 1].repeat(len(conversions), 0)
         begun = [(row, *word) for row, own in enumerate(conversions) for word in own.words]
         if begun:
             rows, nodes, befores = map(np.array, zip(*begun, strict=True))
@@ -140,6 +140,8 @@ class Search:
     def unfinished(self, count: int, least: float) -> list[Conversion]:
         """Return conversions that take a last whole syllable for the beginning of a longer one."""
         node, edges = self.lattice.close(), self.lattice.unfinished()
+        if not edges:
+            return []
         self._prepare(node, edges)
         options: list[Option] = []
         for edge in edges:
@@ -224,18 +226,17 @@ class Search:
             columns, cost = slice(spelling.low, spelling.high), edge.cost + spelling.cost
             scores = scores[:, spelling.low - first : spelling.high - first]
         ranks = (scores if prospects is None else scores + prospects[columns]).ravel()
-        top: float = ranks.max().item() - cost
+        top: float = ranks.item(ranks.argmax()) - cost  # `max` takes several times as long
         if top >= least:
             places = (ranks >= max(least, top - margin) + cost - 1e-3).nonzero()[0]
             if len(places) > count:
                 places = places[(-ranks[places]).argsort(kind="stable")[:count]]
             characters, width = self.tables.readings.characters, scores.shape[1]
+            units = range(columns.start, columns.stop) if type(columns) is slice else columns.data
             for place, rank in zip(places.tolist(), ranks[places].tolist(), strict=True):
-                row, column = divmod(place, width)
-                unit = columns.start + column if type(columns) is slice else columns.item(column)
-                parent, score = parents[row], scores.item(row, column) - cost
+                parent, unit = parents[place // width], units[place % width]
                 tail = parent.tail[1 - TAIL :] + characters[unit]
-                options.append((rank - cost, score, parent, tail, edge, unit))
+                options.append((rank - cost, scores.item(place) - cost, parent, tail, edge, unit))
         return top
 
     def _literal(self, edge: Edge, end: int, least: float, options: list[Option]) -> float:
@@ -331,12 +332,16 @@ class Search:
                 parent.cursor, tokens or [END] * (text in CLAUSE_ENDS)
             )
             return Conversion(score, parent, text, "", Kind.LITERAL, end, tail, cursor, [])
-        words, gain = [(what + 1, 0.0)], tables.word_scores.item(what + 1)
+        gain, words, goes_on = tables.word_scores.item(what + 1), [], tables.lexicon.goes_on
         for node, before in parent.words:
             if child := tables.lexicon.child(node, what):
-                words.append((child, before))
                 gain = max(gain, before + tables.word_scores.item(child))
-        words = [(node, before - gain) for node, before in words if tables.lexicon.goes_on[node]]
+                if goes_on[child]:
+                    words.append((child, before))
+        if words:
+            words = [(node, before - gain) for node, before in words]
+        if goes_on[what + 1]:
+            words.append((what + 1, -gain))
         character, syllable = tables.readings.characters[what], tables.readings.syllables[what]
         cursor = tables.model.after(parent.cursor, character)
         return Conversion(score, parent, character, syllable, edge.kind, end, tail, cursor, words)
