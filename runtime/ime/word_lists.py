@@ -95,7 +95,7 @@ def _rows(path: Path, encoding: str) -> Iterator[Row]:
     has_counts, plain = False, 0  # whether other lines have counts, and how many have none
     lines = enumerate(read_lines(path, encoding, advice=_ADVICE), 1)
     for number, line in lines:
-        if not line.strip() or line.startswith("#"):
+        if not line.strip() or line.startswith(("#", "```", "sep=")):
             continue
         if not begun and _JSON.match(line):
             raise InputError(f"Line {number} of {path} begins JSON. Put one word on each line.")
@@ -114,7 +114,8 @@ def _rows(path: Path, encoding: str) -> Iterator[Row]:
             parts = (quoted[1] if quoted else line).split()
             row = number, *_spaced(" ".join(parts))
             if len(parts) != 2 or has_han(line) or not _NUMBER.fullmatch(parts[1]):
-                is_counted = row[1] == parts[0] and any(map(_NUMBER.fullmatch, parts[1:]))
+                numbers = [bool(_NUMBER.fullmatch(part)) for part in parts]
+                is_counted = [row[1]] == parts[:1] and any(numbers) and not numbers[0]
                 has_counts, plain = has_counts or is_counted, plain + (not is_counted)
                 yield row
             elif quoted:
@@ -141,7 +142,7 @@ def _fields(line: str) -> list[str]:
     """Return the columns of a line of a table, or none if only spaces divide it."""
     if "\t" in line.strip():
         return line.split("\t")
-    line = line.replace('"', "")
+    line = line.replace('"', "").replace("\u00a0", " ")
     comma = re.search(r"[,;]", line)
     if comma and (fold(line[comma.end() :]).isascii() or line[: comma.start()] in _HEADINGS):
         return line.split(comma[0])

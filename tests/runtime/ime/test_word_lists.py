@@ -17,6 +17,8 @@ FORMS = {
     "tones": "绿堃 lǜ kūn\n略琨 Lue4 kun1\n",
     "libime": "绿堃 lv'kun -0.5\n略琨 lve'kun 0\n",
     "spreadsheet": '绿堃,"lv kun",3\n略琨;lüe kun\n',
+    "excel": "sep=;\n词语;拼音\n绿堃;lv\u00a0kun\n略琨;lve kun\n",
+    "fenced": "```text\n绿堃\n略琨\n```\n",
     "sogou": "'lv'kun 绿堃\n'lue'kun 略琨\n",
     "rime export": "# Rime export\n#@/db_name\tluna\n绿堃\tlv kun\t2\n略琨\tlue kun\n",
     "rime snapshot": "lv kun \t绿堃\tc=1 d=0.9 t=4\nlve kun \t略琨\tc=2 d=1 t=5\n",
