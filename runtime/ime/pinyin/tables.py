@@ -72,7 +72,7 @@ class Weights:
     trusts_exact: bool = False  # whether whole syllables are never taken for a slip or English
 
     beam: int = 32  # conversions kept at each key
-    margin: float = 8.0  # none is kept that is this far behind the best
+    margin: float = 9.0  # none is kept that is this far behind the best
     guess_margin: float = 4.0  # the same for slips and English, where whole syllables would do
     ending_margin: float = 3.0  # and for asking whether a clause may end
     # The model is not asked about a step that would need to score this much over its estimate:
