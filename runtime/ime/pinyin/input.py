@@ -84,6 +84,7 @@ class PinyinInput:
         self._speller: Speller = tables.spellers[options]
         self._reader = ContextReader(lm.scorer, lm.encoder, CONTEXT_CHARACTERS)
         self._chinese_punctuation = chinese_punctuation
+        self._search: Search | None = None
         self.memory = user_file if isinstance(user_file, UserMemory) else UserMemory(user_file)
         self.traditional, self.emoji, self.learning = traditional, emoji, True
         if emoji:
@@ -259,7 +260,10 @@ class PinyinInput:
     def _go_on(self, context: str, keys: str, cursor: int) -> None:
         self._context = self._reader.window(context)
         self._keys, self._cursor = keys, cursor
-        self._search: Search | None = None
+        if self._search:
+            # Its beams refer back to it. Left to the cycle collector, they would delay later keys.
+            self._search.lattice.nodes.clear()
+        self._search = None
         self._candidates: Candidates | None = None
         self._basis: object = None
         self._listed: list[Listed] = []

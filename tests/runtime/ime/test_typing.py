@@ -1,3 +1,5 @@
+import gc
+
 """Pinyin as people really type it: with slips, English and digits, and editing as they go."""
 
 import pytest
@@ -240,3 +242,21 @@ def test_any_editing_gives_what_typing_afresh_gives_and_drops_no_key(chinese, la
             text, _, _ = ime.candidates(1)[0]
             kept = [key for key in ime.preedit if key in "0,"]
             assert [character for character in text if character in "0,"] == kept
+
+
+def test_a_finished_search_leaves_nothing_for_the_cycle_collector(ime):
+    def type_twice():
+        for keys in "womenquyinhnag", "nihao":
+            ime.reset()
+            for key in keys:
+                ime.type(key)
+                ime.candidates(5)
+
+    type_twice()
+    gc.collect()
+    gc.disable()
+    try:
+        type_twice()
+        assert gc.collect() < 50
+    finally:
+        gc.enable()
