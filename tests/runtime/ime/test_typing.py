@@ -1,6 +1,6 @@
-import gc
-
 """Pinyin as people really type it: with slips, English and digits, and editing as they go."""
+
+import gc
 
 import pytest
 from hypothesis import given, settings
