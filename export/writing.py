@@ -1,19 +1,15 @@
 """Putting a finished model's files in place, over nothing but lmtool's own."""
 
-import re
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 
 from lmtool.runtime.errors import InputError
 from lmtool.runtime.files.atomic import write_atomically
-from lmtool.runtime.files.model_file import ModelFile
+from lmtool.runtime.files.model_file import OPENING, OTHER_TARGETS, ModelFile
 
 from .assets import Assets
 from .portable import portable_files
-
-# How each graph that export writes begins: ONNX's IR version, and the name of its producer.
-OUR_OPENING = re.compile(rb"\x08\x08\x12(\x06lmtool|\x0flmtool-portable|.sherpa-o(n|ff)line)", re.S)
 
 Location = str | PathLike[str]
 
@@ -22,15 +18,18 @@ def check_destination(path: Path, assets: Location | None = None) -> None:
     """Refuse to write a model over anything but an earlier one of lmtool's."""
     if assets is not None and Path(assets).is_file():
         raise InputError(f"--assets {assets} is a file. Name a folder.")
+    if assets is not None and Path(assets).resolve().is_relative_to(path.resolve()):
+        raise InputError(f"--assets {assets} would be the model file, or inside it. Name another.")
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a file. Name the model file to write, such as model.onnx.")
     if path.exists() and path.stat().st_size:
         with path.open("rb") as file:
-            if not OUR_OPENING.match(file.read(32)):
-                raise InputError(
-                    f"{path} exists and is not a model that lmtool wrote. Delete it first, or "
-                    "name another file."
-                )
+            opening = file.read(32)
+        if not opening.startswith(OPENING) and not OTHER_TARGETS.match(opening):
+            raise InputError(
+                f"{path} exists and is not a model that lmtool wrote. Delete it first, or name "
+                "another file."
+            )
 
 
 def write_files(files: Mapping[Path, bytes], model: ModelFile, assets: Location | None) -> None:

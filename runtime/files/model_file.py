@@ -27,6 +27,8 @@ MAX_SECTION_BYTES = 256 << 20
 # Every file begins with ONNX's IR version, 8, and its producer's name.
 PRODUCER = "lmtool"
 OPENING = b"\x08\x08\x12\x06" + PRODUCER.encode()
+# The portable and sherpa-onnx graphs name their own producers.
+OTHER_TARGETS = re.compile(rb"\x08\x08\x12.(lmtool-portable|sherpa-o(n|ff)line)", re.S)
 FOREIGN_BYTES = 64 << 20
 # The mark, the format version, the header's offset and length, and the SHA-256 of all before it.
 TRAILER_FIELDS = b"LMTOOL/%04d/%010d/%010d/"
@@ -162,6 +164,8 @@ def _check(data: bytes, name: str) -> re.Match[bytes]:
     if trailer is None:
         if TRAILER.search(data):
             raise ModelError(resaved)
+        if OTHER_TARGETS.match(data):
+            raise ModelError(f"{name} is a graph for another host. Export without --target.")
         if not OPENING.startswith(data[: len(OPENING)]):
             raise ModelError(f"{name} is not an lmtool model. `lmtool export` makes one.")
         if data.endswith(b"lmtool.trailer", 0, -TRAILER_LENGTH - 2):

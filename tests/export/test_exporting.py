@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 from lmtool import LanguageModel, LmtoolError, evaluate
-from lmtool.export import export
+from lmtool.export import export, make_portable
 from lmtool.export.container import repack
 from lmtool.export.graph import precision
 from lmtool.runtime.files.model_file import OPENING, ModelFile
@@ -207,3 +207,13 @@ def test_damaged_counts_are_named_and_resuming_counts_again(workshop, tmp_path):
     (run / "counts.npz").unlink()
     train(run=run, resume=True)
     assert export(tmp_path / "m.onnx", run=run).counted_ngrams
+
+
+def test_a_graph_for_another_host_is_named_as_one_and_can_be_replaced(workshop, tmp_path):
+    path = make_portable(workshop.file(), tmp_path / "graph.onnx")
+    with pytest.raises(LmtoolError, match="graph for another host"):
+        LanguageModel(path)
+    assert make_portable(workshop.file("asr"), path).read_bytes()
+    with pytest.raises(LmtoolError, match="would be the model file"):
+        make_portable(workshop.file(), tmp_path / "new", assets=tmp_path / "new")
+    assert not (tmp_path / "new").exists()
