@@ -9,10 +9,10 @@ from .speed import Results
 
 # The work, the case and kind of work that measure it, and the least ratio to the fastest stock way.
 RATIOS = [
-    ("Streaming step, 33,000 words, int8", "33k", "step", 4),
+    ("Streaming step, 33,000 words, int8", "33k", "step", 6),
     ("Streaming step, 33,000 words, int4", "33k-int4", "step", 5),
     ("Streaming step, 10,000 words", "10k", "step", 2),
-    ("N-best scoring, 33,000 words", "33k", "N-best lists", 12),
+    ("N-best scoring, 33,000 words", "33k", "N-best lists", 15),
     *((f"`{kind}`, 33,000 words", "33k", kind, 2) for kind in ("score", "predict", "generate")),
     *(
         (f"`{kind}`, the same full-softmax weights", "10k-same-weights", kind, 1)
