@@ -240,5 +240,5 @@ def test_the_command_takes_a_token_list_as_windows_saves_it(english, lmtool, tmp
     assert "modified_beam_search" in lmtool("export", "lm.onnx", *options).stderr
     clean = export(tmp_path / "clean.onnx", run=english.run, target="sherpa-online").path
     assert (tmp_path / "lm.onnx").read_bytes() == clean.read_bytes()
-    with pytest.raises(LmtoolError, match="lmtool"):
+    with pytest.raises(LmtoolError, match="another host"):
         LanguageModel(clean)

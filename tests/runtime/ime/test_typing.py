@@ -253,10 +253,14 @@ def test_a_finished_search_leaves_nothing_for_the_cycle_collector(ime):
                 ime.candidates(5)
 
     type_twice()
-    gc.collect()
-    gc.disable()
+    # Other tests leave garbage too, and some of it takes more than one pass.
+    while gc.collect():
+        pass
+    gc.set_debug(gc.DEBUG_SAVEALL)
     try:
         type_twice()
-        assert gc.collect() < 50
+        gc.collect()
+        assert not {type(item) for item in gc.garbage if "pinyin" in type(item).__module__}
     finally:
-        gc.enable()
+        gc.set_debug(0)
+        gc.garbage.clear()
