@@ -4,9 +4,10 @@ import gzip
 import hashlib
 import json
 import random
+import subprocess
+import sys
 from dataclasses import asdict
 
-import psutil
 import pytest
 
 from lmtool.runtime.asr import Hypothesis, Rescorer, Utterance, Weights
@@ -70,14 +71,21 @@ def test_a_corpus_of_one_100_mb_line_trains(lmtool, tmp_path):
     assert json.loads(done.stdout)["test_perplexity"] < report["vocabulary_size"]
 
 
-def test_a_million_steps_leave_memory_as_it_was(lm):
-    def walk(state, steps):
-        for number in range(steps):
-            _, state = lm.step(state, 4 + number % 30)
-        return state, psutil.Process().memory_info().rss
+A_MILLION_STEPS = """
+import sys, psutil, lmtool
+lm = lmtool.LanguageModel(sys.argv[1])
+state = lm.start()
+for steps in 10_000, 1_000_000:
+    for number in range(steps):
+        _, state = lm.step(state, 4 + number % 30)
+    print(psutil.Process().memory_info().rss)
+"""
 
-    state, before = walk(lm.start(), 10_000)
-    _, after = walk(state, 1_000_000)
+
+def test_a_million_steps_leave_memory_as_it_was(lm):
+    # In a process of its own: the size of one that has run other tests drifts by megabytes.
+    printed = subprocess.check_output([sys.executable, "-c", A_MILLION_STEPS, lm.path])
+    before, after = map(int, printed.split())
     assert after - before < 4_000_000
 
 
