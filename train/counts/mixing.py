@@ -38,7 +38,8 @@ def thinned(ids: NDArray[Integer]) -> NDArray[Integer]:
     """Return `MOST_TOKENS` tokens at most, as sentences from all over `ids`."""
     ends = ids == END
     every = -(-len(ids) // MOST_TOKENS)
-    kept: NDArray[Integer] = ids[(ends.cumsum() - ends) % every == 0][:MOST_TOKENS]
+    # A copy, since in numpy 1 a selection from a read-only memory map is read-only too.
+    kept: NDArray[Integer] = np.array(ids[(ends.cumsum() - ends) % every == 0][:MOST_TOKENS])
     kept[-1] = END
     return kept
 
