@@ -241,7 +241,7 @@ def test_a_few_words_do_not_crowd_out_all_others(workshop, adapted, kind):
     assert after.score("Zoltan") > before.score("Zoltan") + 5
     if kind == "english":
         assert after.token_scores("The cat saw Zoltan")[3].log_prob < -5.5
-    assert after.score_batch(GENERAL).sum() > 1.08 * before.score_batch(GENERAL).sum()
+    assert after.score_batch(GENERAL).sum() > 1.15 * before.score_batch(GENERAL).sum()
 
 
 def test_more_may_be_held_out_than_the_weights_are_fitted_on(adapted, monkeypatch):

@@ -2,7 +2,7 @@ import pytest
 from onnx import helper
 
 from lmtool import LmtoolError
-from lmtool.export import export
+from lmtool.export import export, verification
 from lmtool.export.graph import precision, step_graph
 
 
@@ -10,6 +10,8 @@ def test_a_quantised_file_that_is_much_worse_is_refused_with_a_precision_that_pa
     workshop, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(precision, "WEIGHT_LIMIT", 2.4)  # five levels
+    # So that the rise in perplexity is what refuses it, on any processor's weights.
+    monkeypatch.setitem(verification.TOLERANCES, "int8", 10)
     with pytest.raises(LmtoolError, match=r"worse than PyTorch.*Use --precision fp16"):
         export(tmp_path / "model.onnx", run=workshop.run())
     assert not list(tmp_path.iterdir())

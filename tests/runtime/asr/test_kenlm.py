@@ -41,7 +41,9 @@ def test_unknown_words_are_flagged(model):
 
 
 def test_without_a_start_a_sentence_may_begin_anywhere(model):
-    assert model.score("on the mat", bos=False) > model.score("on the mat")
+    # The corpus has sentences that begin with "my", and none that begin with a full stop.
+    assert model.score(".", bos=False, eos=False) > model.score(".", eos=False) + 1
+    assert model.score("my", bos=False, eos=False) < model.score("my", eos=False) - 0.3
     state = kenlm.State()
     model.BeginSentenceWrite(state)
     model.NullContextWrite(state)
