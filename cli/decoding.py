@@ -10,7 +10,7 @@ from typer import Argument, Option
 import lmtool
 
 from .console import note, result, to_json
-from .options import Commands, Device, Encoding, Json, Model
+from .options import Commands, Device, Encoding, Json, LmWeight, Model, SaveWeights, WeightsFile
 
 if TYPE_CHECKING:
     from lmtool.runtime.asr import DecodingReport
@@ -40,15 +40,9 @@ def decode(
     tune_references: Annotated[
         Path | None, Option(metavar="FILE", help="For DEV_LOGITS; by default, --references.")
     ] = None,
-    weights: Annotated[
-        Path | None, Option(metavar="FILE", help="Use the weights that --save-weights wrote.")
-    ] = None,
-    save_weights: Annotated[
-        Path | None, Option(metavar="FILE", help="Write the weights, such as tuned ones, here.")
-    ] = None,
-    lm_weight: Annotated[
-        float | None, Option(help="Multiplies the model's natural log-probability.")
-    ] = None,
+    weights: WeightsFile = None,
+    save_weights: SaveWeights = None,
+    lm_weight: LmWeight = None,
     length_bonus: Annotated[
         float | None, Option(help="Added for each Han character and each other word.")
     ] = None,

@@ -24,6 +24,13 @@ Private = Annotated[
     settings.Private,
     Option(help="Remove card and phone numbers, emails and keys. auto: unless pretokenized."),
 ]
+WeightsFile = Annotated[
+    Path | None, Option(metavar="FILE", help="Use the weights that --save-weights wrote.")
+]
+SaveWeights = Annotated[
+    Path | None, Option(metavar="FILE", help="Write the weights, such as tuned ones, here.")
+]
+LmWeight = Annotated[float | None, Option(help="Multiplies the model's natural log-probability.")]
 
 # What each module offers to `main`: its commands by name.
 Commands = dict[str, Callable[..., None]]

@@ -10,7 +10,17 @@ from typer import Argument, Option
 import lmtool
 
 from .console import note, result, to_json
-from .options import Commands, Device, Encoding, Json, Model, Threads
+from .options import (
+    Commands,
+    Device,
+    Encoding,
+    Json,
+    LmWeight,
+    Model,
+    SaveWeights,
+    Threads,
+    WeightsFile,
+)
 
 if TYPE_CHECKING:
     from lmtool.runtime.asr import Report
@@ -35,15 +45,9 @@ def rescore(
     tune_references: Annotated[
         Path | None, Option(metavar="FILE", help="As --references, for DEV_NBEST.")
     ] = None,
-    weights: Annotated[
-        Path | None, Option(metavar="FILE", help="Use the weights that --save-weights wrote.")
-    ] = None,
-    save_weights: Annotated[
-        Path | None, Option(metavar="FILE", help="Write the weights, such as tuned ones, here.")
-    ] = None,
-    lm_weight: Annotated[
-        float | None, Option(help="Multiplies the model's natural log-probability.")
-    ] = None,
+    weights: WeightsFile = None,
+    save_weights: SaveWeights = None,
+    lm_weight: LmWeight = None,
     counts_weight: Annotated[
         float | None, Option(help="Multiplies that of the model's table of counts alone.")
     ] = None,
