@@ -15,7 +15,7 @@ from lmtool.runtime.asr.rescoring import rescorer
 from lmtool.runtime.errors import InputError
 from lmtool.runtime.files import model_file
 from lmtool.runtime.ime import UserMemory
-from lmtool.runtime.ime.memory import Entry
+from lmtool.runtime.ime.user_file import Entry
 
 # Megabytes and seconds of CPU. An idle command takes about 100 MB, or 300 with PyTorch.
 CAP = 600, 30

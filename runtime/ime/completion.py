@@ -16,8 +16,9 @@ from ..prediction.context import APOSTROPHES, follow_case, split_at_cursor
 from ..prediction.correction import Corrector, Keys, corrector_of, is_word
 from ..prediction.correction_costs import LONGEST
 from ..text.characters import HAN, compiled, fold_apostrophes, has_han
-from .memory import LONGEST_TEXT, Entry, UserMemory
+from .memory import UserMemory
 from .own_words import IMPORTED_SHARE, PAIR_SHARE, OwnWords, lowered, unaccented
+from .user_file import LONGEST_TEXT, Entry
 from .word_lists import import_words
 
 SPARE = 3  # further candidates that the user's counts may lift into view

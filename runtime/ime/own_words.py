@@ -7,7 +7,8 @@ from ..model import LanguageModel
 from ..prediction.correction import corrector_of, is_word
 from ..prediction.correction_costs import Spellings
 from ..text.characters import fold_apostrophes, has_han
-from .memory import Entry, UserMemory, fold
+from .memory import UserMemory, fold
+from .user_file import Entry
 
 # The most probability that goes to the user's words, and to those that followed the last word.
 WORD_SHARE, PAIR_SHARE = 0.1, 0.3

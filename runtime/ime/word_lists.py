@@ -11,7 +11,8 @@ from ..errors import InputError
 from ..files.lines import read_lines
 from ..model import LanguageModel
 from ..text.characters import drop_control, fold_apostrophes, has_han
-from .memory import LONGEST_TEXT, MOST_IMPORTED, Entry, UserMemory, fold
+from .memory import UserMemory, fold
+from .user_file import LONGEST_TEXT, MOST_IMPORTED, Entry
 
 RIME_COLUMNS = ["text", "code", "weight"]
 _ADVICE = 'Name its encoding, as in encoding="gb18030". Export a binary dictionary as text.'

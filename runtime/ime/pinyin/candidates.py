@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...engines.interface import Floats
-from ..memory import Entry, UserMemory
+from ..memory import UserMemory
+from ..user_file import Entry
 from .lattice import SEPARATORS, TONES, Match, Node
 from .search import Conversion, Search
 from .spelling import LONGEST_SPELLING, Kind

@@ -14,7 +14,8 @@ from ...model import LanguageModel
 from ...prediction.context import ContextReader
 from ...text.characters import han_runs, has_han
 from ...text.chinese import convert_script
-from ..memory import Entry, Lesson, UserMemory
+from ..memory import Lesson, UserMemory
+from ..user_file import Entry
 from ..word_lists import import_words, plain_pinyin
 from .candidates import Candidates, PinyinCandidate
 from .lattice import SEPARATORS, Lattice

@@ -10,7 +10,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ..memory import LONGEST_TEXT, Entry, UserMemory, WordIndex
+from ..memory import UserMemory, WordIndex
+from ..user_file import LONGEST_TEXT, Entry
 from .spelling import LONGEST_SPELLING, Kind, Speller, Spelling, fold_key
 from .tables import LONGEST_LATIN, Tables
 

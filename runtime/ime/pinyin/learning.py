@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
-from ..memory import Entry, UserMemory
+from ..memory import UserMemory
+from ..user_file import Entry
 from .candidates import PinyinCandidate
 
 LONGEST_NAME, LONGEST_PHRASE, LONGEST_ENGLISH = 4, 8, 16

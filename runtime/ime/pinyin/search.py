@@ -12,7 +12,7 @@ import numpy as np
 from ...engines.interface import Floats
 from ...state import State
 from ...vocabulary.ids import END
-from ..memory import Entry
+from ..user_file import Entry
 from .lattice import SEPARATORS, Edge, Lattice, Match, Node
 from .spelling import Kind, Slips
 from .tables import Tables

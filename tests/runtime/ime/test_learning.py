@@ -2,7 +2,7 @@ import pytest
 
 from lmtool.runtime.errors import InputError
 from lmtool.runtime.ime import Completer, PinyinInput, UserMemory
-from lmtool.runtime.ime.memory import Entry
+from lmtool.runtime.ime.user_file import Entry
 
 
 def completions(completer, text, k=3):

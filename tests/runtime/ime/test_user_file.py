@@ -9,7 +9,7 @@ import pytest
 
 from lmtool.runtime.errors import InputError
 from lmtool.runtime.ime import Completer, PinyinInput, UserMemory
-from lmtool.runtime.ime.memory import Entry
+from lmtool.runtime.ime.user_file import Entry
 
 # Written by the first release. Every later one must read it, so never regenerate it.
 VERSION_1 = Path(__file__).with_name("user-v1.json").read_text("utf-8")

@@ -2,7 +2,7 @@ import pytest
 
 from lmtool.runtime.errors import InputError
 from lmtool.runtime.ime import PinyinInput, UserMemory
-from lmtool.runtime.ime.memory import UserFile
+from lmtool.runtime.ime.user_file import UserFile
 from lmtool.runtime.ime.word_lists import import_words
 
 WORDS = {("绿堃", "lv kun"), ("略琨", "lve kun")}
