@@ -4,7 +4,6 @@ The portable graph and sherpa-onnx's are made of this.
 """
 
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -51,7 +50,7 @@ class FileStep:
         self._later = range(1, len(self._edges) - 1)
         tables = read_tables(file)
         self._counts = counts = HashedCounts(graph, tables) if tables else None
-        self.state_size = self._start.size + (sum(counts.widths) if counts else 0)
+        self.state_size = self._start.size + (sum(counts.depths) if counts else 0)
         # The words that `lmtool adapt` adds follow the network's, which reads them as `<unk>`.
         self._size = counts.size if counts else self._edges[-1]
         self._added = self._size - self._edges[-1]
@@ -61,8 +60,10 @@ class FileStep:
         if not self._counts:
             return self._advance_network(token, state)
         graph, op = self._graph, self._op
-        state, *columns = graph.split(state, [self._start.size, *self._counts.widths])
-        contexts = self._counts.advance(columns, token)
+        # The longest context of a table has no part in the next token's.
+        widths = [width for depth in self._counts.depths for width in (depth - 1, 1)]
+        state, *columns = graph.split(state, [self._start.size, *widths])
+        contexts = self._counts.advance(columns[::2], token)
         if self._added:
             is_known = op("Less", token, graph.ints(self._edges[-1]))
             token = op("Where", is_known, token, graph.ints(UNKNOWN))
@@ -105,8 +106,12 @@ class FileStep:
                 scores = self._add_band(band, scores, place.features, candidates, asked)
             return [scores]
 
-        ways = in_head, in_band, anywhere
-        found = self._network.route(candidates, self._first, self._size, *ways)
+        def later() -> Sequence[str]:
+            span = range(self._first, self._size)
+            return self._network.by_band(candidates, highest, span, in_band, anywhere)
+
+        highest = op("ReduceMax", candidates, keepdims=0)
+        (found,) = graph.choose(op("Less", highest, graph.ints(self._first)), in_head, later)
         return counts.of_candidates(place.contexts, candidates, found) if counts else found
 
     def top(self, place: Place, k: str) -> Sequence[str]:
@@ -114,9 +119,6 @@ class FileStep:
 
         `k` is [1] and at least 1. A band is skipped if no token of it can beat the k-th best.
         """
-        return self._network.apart(partial(self._top, place, k))
-
-    def _top(self, place: Place, k: str) -> Sequence[str]:
         graph, op, first = self._graph, self._op, self._first
         k = op("Min", k, graph.ints([self._size - END]))
         # A mix is ranked by its probabilities, which spares the logarithms of whole bands.

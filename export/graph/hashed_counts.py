@@ -1,66 +1,65 @@
-"""Tables of counts as graph nodes, laid out so that a look-up takes one probe.
+"""Tables of counts as graph nodes, laid out for few nodes and few bytes.
 
 In a model file the entries of a context are sorted, and a graph needs some forty nodes to search
-them, which is more than a step of the network has. Here a perfect hash gives each entry a *slot*
-among those of its context:
+them, which is more than a step of the network has. Here each context has a run of *slots*, filled
+by cuckoo hashing. A word's entry, if the context has one, is in one of the slots
 
-    slot = first[context] + (scramble(word) // divisor[first[context] + word]) % length[context]
+    first[context] + hashes[word] % length[context]
 
-The divisors are chosen at export so that no two entries share a slot. A word that the context
-lacks lands on another word's slot, or on an empty one. The probabilities are those of
-`runtime/counts/table.py`, and the contexts keep their numbers.
+and a node reads all of those at once. An empty slot holds 0, and any other holds
+
+    (2 × word + is_context) × number of codes + code
+
+The *code* stands for the entry's ratio, and for how many tokens its context has. An entry that is
+itself a context gives that the number of its slot, so finding a token in one context gives the
+next. Slot 0 means no context, and slot `1 + token` is that token alone. The
+probabilities are those of `runtime/counts/table.py`.
 """
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lmtool.runtime.counts.table import IS_CONTEXT, IS_FIRST, RATIOS, SMALLEST, Table
+from lmtool.runtime.counts.table import IS_CONTEXT, IS_FIRST, LEVELS, RATIOS, SMALLEST, Table
+from lmtool.runtime.errors import InputError
 from lmtool.runtime.graph.builder import Graph
 
 Ids = NDArray[np.int64]
 
-# scramble(word) = (word + 1) × MULTIPLIER % PRIME + 2^30, which int32 can hold.
-MULTIPLIER, PRIME, OFFSET = 663_608_943, 1_073_741_789, 1 << 30
-# A context has a spare slot for every so many entries, or its last would need thousands of tries.
-ENTRIES_A_SPARE = 16
-MOST_DIVISOR = 1 << 14
+# hashes[word] = (word + 1) × MULTIPLIERS % PRIME
+MULTIPLIERS = np.array([663_608_943, 444_758_417, 786_034_117, 253_476_059])
+PRIME = 1_073_741_789
+# Four hashes can fill 97% of the slots, so a context has a spare one for every so many entries.
+ENTRIES_A_SPARE = 24
+# A context whose entries have not settled after so many moves gets more slots.
+MOST_MOVES = 100
+# A state holds a context's number as float32.
+MOST_CONTEXTS = 1 << 24
 
 
 class HashedCounts:
     """One or more tables as one mix: P(w) = share × P_network(w) + own(w).
 
-    A state holds each table's contexts as floats, the shortest first, and zeros mean none.
+    Each table has its own int32 *contexts* [B, depth], the shortest first.
     """
 
     def __init__(self, graph: Graph, tables: Sequence[Table]) -> None:
         self._graph, self.size = graph, tables[0].size
-        op, ints = graph.op, graph.ints
-        ids = op("Unsqueeze", graph.range(0, self.size), ints([1]))
-        scrambled = op("Mod", op("Mul", op("Add", ids, ints(1)), ints(MULTIPLIER)), ints(PRIME))
-        # [V, 1]. Gathering from these also checks the range of an id, and gives it a last axis.
-        self._words = [
-            graph.cast(own, np.int32) for own in (ids, op("Add", scrambled, ints(OFFSET)))
-        ]
         self._tables = [_HashedTable(graph, table) for table in tables]
-        # The longest context of a table has no part in the next token's.
-        self.widths = [width for table in tables for width in (table.depth - 1, 1)]
+        self.depths = [table.depth for table in tables]
 
-    def advance(self, columns: Sequence[str], token: str) -> list[str]:
-        """Return each table's int32 contexts [B, depth] after feeding `token` [B].
-
-        `columns` are those of the state, cut by `widths`.
-        """
-        word = self._word(token)
-        pairs = zip(self._tables, columns[::2], strict=True)
-        return [table.advance(shorter, token, word) for table, shorter in pairs]
+    def advance(self, shorter: Sequence[str], token: str) -> list[str]:
+        """Return the contexts after ids [B], given all but the longest before them, as floats."""
+        pairs = zip(self._tables, shorter, strict=True)
+        return [table.advance(self._graph.cast(own, np.int32), token) for table, own in pairs]
 
     def of_candidates(self, contexts: Sequence[str], candidates: str, log_probs: str) -> str:
         """Return the mix's log-probabilities of ids [B, K], given the network's."""
-        own = partial(_HashedTable.own, word=self._word(candidates))
+        own = partial(_HashedTable.own, words=candidates)
         return self.blend(log_probs, *self._mix(contexts, own))
 
     def spread(self, contexts: Sequence[str]) -> tuple[str, str]:
@@ -72,9 +71,6 @@ class HashedCounts:
         op = self._graph.op
         shared = op("Mul", op("Exp", log_probs), share)
         return op("Log", op("Sum", shared, own, self._graph.floats(SMALLEST)))
-
-    def _word(self, ids: str) -> "_Word":
-        return _Word(*(self._graph.op("Gather", table, ids) for table in self._words))
 
     def _mix(self, contexts: Sequence[str], own_of: Callable[..., str]) -> tuple[str, str]:
         op, share, own = self._graph.op, "", ""
@@ -89,17 +85,11 @@ class HashedCounts:
         return share, own
 
 
-class _Word(NamedTuple):
-    """int32 [..., 1]"""
-
-    id: str
-    scrambled: str
-
-
 class _Weights(NamedTuple):
     """What one table makes of its contexts, whatever the next word is."""
 
-    contexts: str  # [B, 1, depth]
+    firsts: str  # [B, 1, depth] Each context's first slot.
+    lengths: str  # [B, 1, depth] How many slots it has.
     factors: str  # [B, 1, depth] What turns an entry's ratio into its probability.
     unigram: str  # [B, 1] The same for the words' own probabilities, if the table uses those.
     share: str  # [B, 1]
@@ -111,169 +101,194 @@ class _HashedTable:
     def __init__(self, graph: Graph, table: Table) -> None:
         self._graph, self._table = graph, table
         op, ints = graph.op, graph.ints
-        codes = table.codes[table.size :]
-        owners = np.cumsum(codes & IS_FIRST > 0, dtype=np.int64)
-        lengths, slots, divisors = _hash(owners, table.words.astype(np.int64), table.size)
+        words, stored = table.words.astype(np.int64), table.codes[table.size :]
+        owners = np.cumsum(stored & IS_FIRST > 0, dtype=np.int64)
+        lengths, places = _hash(owners, words)
+        numbers, firsts, columns = _lay_out(table, owners, lengths, places)
 
-        def by_slot(values: NDArray[Any]) -> NDArray[Any]:
-            laid = np.zeros(lengths.sum(), values.dtype)
-            laid[slots] = values
-            return laid
+        # Each level that a column of the contexts has gets a code. Code 0 has no ratio.
+        pairs = np.append(0, columns[owners] * LEVELS + stored % LEVELS)
+        used, codes = np.unique(pairs, return_inverse=True)
+        slots = np.zeros(1 + table.size + lengths.sum(), np.int64)
+        keys = 2 * words + (stored & IS_CONTEXT > 0)
+        slots[firsts[owners] + places] = keys * len(used) + codes[1:]
+        self._slots, self._code_count = graph.varints(slots), len(used)
+        # These two are by what a slot holds, less its word's part.
+        self._ratios, self._columns = np.tile(RATIOS[used % LEVELS], 2), np.tile(used // LEVELS, 2)
 
-        def numbered(size: int, places: Ids, first: int) -> str:
-            """Return `size` zeros, but for the numbers from `first` on at `places`."""
-            zeros = op("Expand", graph.constant(0, np.int32), ints([size]))
-            bounds = (graph.constant(n, np.int32) for n in (first, first + len(places), 1))
-            return op("ScatterElements", zeros, graph.varints(places), op("Range", *bounds))
-
-        self._lengths, self._divisors = graph.varints(lengths), graph.varints(divisors)
-        self._firsts = op("CumSum", self._lengths, ints(0), exclusive=1)
-        self._words = graph.varints(by_slot(table.words))
-        self._ratios = op(
-            "Gather", graph.floats(RATIOS), graph.varints(by_slot(codes % IS_CONTEXT))
-        )
-
-        # Contexts are numbered from the shortest to the longest. Those of n tokens end at ends[n].
-        singles = np.flatnonzero(table.codes[: table.size] & IS_CONTEXT)
-        ends = [1, 1 + len(singles)]
-        while len(ends) <= table.depth:
-            ends.append(ends[1] + int(np.count_nonzero(codes[owners < ends[-1]] & IS_CONTEXT)))
-        # The context that each token is, and each entry of a context that is not of the longest.
-        self._of_token = op("Unsqueeze", numbered(table.size, singles, 1), ints([1]))
-        self._of_slot = numbered(lengths[: ends[-2]].sum(), slots[codes & IS_CONTEXT > 0], ends[1])
-
-        # Contexts of one *kind* have as many tokens, and the same sum of ratios. Kinds are few.
-        tokens = np.repeat(np.arange(len(ends)), np.diff([0, *ends]))
-        sums = np.bincount(owners, RATIOS[codes], len(lengths)).astype(np.float32)
-        keys = tokens << 32 | sums.view(np.int32)
-        _, examples, kinds = np.unique(keys, return_index=True, return_inverse=True)
-        self._kinds, self._sums = graph.varints(kinds), graph.floats(sums[examples])
+        # Contexts of one *kind* have as many slots, and the same sum of ratios. The commonest come
+        # first, as small numbers take fewer bytes. Kind 0 is for the slots that are not contexts,
+        # and kind 1 for slot 0.
+        sums = np.bincount(owners, RATIOS[stored], len(lengths)).astype(np.float32)
+        keys = lengths[1:] << 32 | sums[1:].view(np.int32)
+        _, examples, kinds, counts = np.unique(keys, True, True, True)
+        order = np.argsort(-counts, kind="stable")
+        examples, by_slot = 1 + examples[order], np.zeros(numbers.max() + 1, np.int64)
+        by_slot[numbers] = np.append(1, 2 + order.argsort()[kinds])
+        if len(by_slot) > MOST_CONTEXTS:
+            raise InputError("The table of counts is too large for this target. Lower --size.")
+        self._kinds, self._sums = graph.varints(by_slot), graph.floats([0, 0, *sums[examples]])
         self._log_backoffs = op("Neg", op("Log", op("Add", self._sums, graph.floats(1))))
-        tokens_by_kind = graph.varints(tokens[examples])
-        self._weights, self._unigram_weights = (
-            op("Gather", graph.floats(weights), tokens_by_kind)
-            for weights in (table.weights[:, 1:], table.weights[:, 0])
+        # The runs of slots follow the tokens' own, in the order of their contexts' numbers.
+        own = graph.varints(lengths[examples])
+        self._lengths, widths = (
+            op("Concat", graph.varints([0, n]), own, axis=0) for n in (1, 1 + table.size)
         )
+        self._firsts = op("CumSum", op("Gather", widths, self._kinds), ints(0), exclusive=1)
+
+        # By word. Gathering from these also checks an id's range, and gives it a last axis.
+        ranks = op("Unsqueeze", graph.range(1, table.size + 1), ints([1]))
+        hashes = op("Mod", op("Mul", ranks, ints(MULTIPLIERS[:, None, None])), ints(PRIME))
+        self._hashes = graph.cast(hashes, np.int32)
+        is_context = graph.constant(table.codes[: table.size, None] & IS_CONTEXT, np.bool_)
+        self._alone = op("Where", is_context, graph.cast(ranks, np.int32), self._int(0))
         if table.uses_unigrams:
             by_code = np.zeros(256)
             by_code[table.codes[: table.size]] = table.unigrams
             token_codes = graph.cast(graph.constant(table.codes[: table.size], np.uint8), np.int32)
             self._unigrams = op("Gather", graph.floats(by_code), token_codes)
 
-    def advance(self, shorter: str, token: str, word: _Word) -> str:
-        """Return the contexts [B, depth], given the state's first depth − 1 before `token`."""
-        graph = self._graph
-        slots = self._find(graph.cast(shorter, np.int32), word)
-        single = graph.op("Gather", self._of_token, token)
-        return graph.op("Concat", single, graph.op("Gather", self._of_slot, slots), axis=1)
+    def advance(self, shorter: str, token: str) -> str:
+        """Return the contexts [B, depth] after ids [B], given the first depth − 1 before them."""
+        op = self._graph.op
+        lengths = op("Gather", self._lengths, op("Gather", self._kinds, shorter))
+        slots = self._probe(op("Gather", self._firsts, shorter), lengths, token)
+        found = op("Div", op("Gather", self._slots, slots), self._int(self._code_count))
+        is_found = op("Equal", found, self._by_word(token, 1, 2))
+        longer = op("ReduceMax", op("Where", is_found, slots, self._int(0)), axes=[0], keepdims=0)
+        return op("Concat", op("Gather", self._alone, token), longer, axis=1)
 
     def weigh(self, contexts: str) -> _Weights:
         """Return the weights of `contexts` [B, depth]."""
         graph, op, table = self._graph, self._graph.op, self._table
         contexts = op("Unsqueeze", contexts, graph.ints([1]))
-        kinds = op("Gather", self._kinds, contexts)
+        firsts, kinds = op("Gather", self._firsts, contexts), op("Gather", self._kinds, contexts)
         log_backoffs = op("Gather", self._log_backoffs, kinds)
         left = op("Exp", op("MatMul", log_backoffs, graph.floats(np.tri(table.depth))))
-        longest = op("ReduceMax", kinds, axes=[2], keepdims=0)
-        factors = op("Mul", op("Gather", self._weights, longest), left)
+        # The slots of longer contexts lie later. Without any context, the weights do not matter.
+        longest = op("ArgMax", firsts, axis=2, keepdims=0)
+        factors = op("Mul", op("Gather", graph.floats(table.weights[1:, 1:]), longest), left)
         taken = self._total(op("Mul", factors, op("Gather", self._sums, kinds)))
         share, unigram = op("Sub", graph.floats(1), taken), ""
         if table.uses_unigrams:
-            weight = op("Gather", self._unigram_weights, longest)
+            padded = op("Pad", firsts, graph.ints([0, 0, 1, 0, 0, 0]))
+            longest = op("ArgMax", padded, axis=2, keepdims=0)
+            weight = op("Gather", graph.floats(table.weights[:, 0]), longest)
             unigram = op("Mul", weight, op("Gather", left, graph.ints(0), axis=2))
             share = op("Sub", share, unigram)
-        return _Weights(contexts, factors, unigram, share)
+        return _Weights(firsts, op("Gather", self._lengths, kinds), factors, unigram, share)
 
-    def own(self, weights: _Weights, word: _Word) -> str:
-        """Return `own` [B, K] of words [B, K, 1]."""
-        op = self._graph.op
-        ratios = op("Gather", self._ratios, self._find(weights.contexts, word))
-        own = self._total(op("Mul", ratios, weights.factors))
+    def own(self, weights: _Weights, words: str) -> str:
+        """Return `own` [B, K] of ids [B, K]."""
+        graph, op, stride = self._graph, self._graph.op, len(self._ratios)
+        entries = op("Gather", self._slots, self._probe(weights.firsts, weights.lengths, words))
+        codes = op("Sub", entries, self._by_word(words, 0, stride))
+        # Another word's entry gives a number below or past the codes, and both ends have no ratio.
+        codes = op("Clip", codes, self._int(0), self._int(stride))
+        ratios = op("Gather", graph.floats([*self._ratios, 0]), codes)
+        own = self._total(op("Mul", op("ReduceMax", ratios, axes=[0], keepdims=0), weights.factors))
         if weights.unigram:
-            unigrams = self._total(op("Gather", self._unigrams, word.id))
-            own = op("Add", own, op("Mul", unigrams, weights.unigram))
+            own = op("Add", own, op("Mul", op("Gather", self._unigrams, words), weights.unigram))
         return own
 
     def spread(self, weights: _Weights) -> str:
         """Return `own` [B, V]. A row at a time, as a slice is much faster than a gather."""
         graph, op, table = self._graph, self._graph.op, self._table
-        firsts = op("Gather", self._firsts, weights.contexts)
-        fed = [firsts, op("Add", firsts, op("Gather", self._lengths, weights.contexts))]
-        fed.append(weights.factors)
-        inputs = [f"{name}.row" for name in fed]
+        ends = op("Add", weights.firsts, weights.lengths)
+        bounds = op("Flatten", op("Concat", weights.firsts, ends, axis=2))
+        by_column = self._ratios * (self._columns == np.arange(table.depth)[:, None])
+        by_code = op("Flatten", op("MatMul", weights.factors, graph.floats(by_column)))
+        inputs = [f"{bounds}.row", f"{by_code}.row"]
 
         def one_row() -> list[str]:
-            columns = (
-                graph.ops(table.depth, "Split", op("Squeeze", name, graph.ints([0])))
-                for name in inputs
+            cuts, stride = (
+                graph.ops(2 * table.depth, "Split", inputs[0]),
+                self._int(len(self._ratios)),
             )
-            words, chances = [], []
-            for first, end, factor in zip(*columns, strict=True):
-                words.append(op("Slice", self._words, first, end))
-                chances.append(op("Mul", op("Slice", self._ratios, first, end), factor))
+            pairs = zip(cuts[: table.depth], cuts[table.depth :], strict=True)
+            entries = op("Concat", *(op("Slice", self._slots, *pair) for pair in pairs), axis=0)
+            chances = op("GatherElements", inputs[1], op("Mod", entries, stride))
             zeros = op("Expand", graph.floats(0), graph.ints([table.size]))
-            joined = (op("Concat", *parts, axis=0) for parts in (words, chances))
-            return [op("ScatterElements", zeros, *joined, reduction="add")]
+            words = op("Div", entries, stride)
+            return [op("ScatterElements", zeros, words, chances, reduction="add")]
 
-        own = f"{firsts}.own"
-        graph.scan(graph.body(inputs, one_row), [], fed, [own])
+        own = f"{bounds}.own"
+        graph.scan(graph.body(inputs, one_row), [], [bounds, by_code], [own])
         return (
             op("Add", own, op("Mul", self._unigrams, weights.unigram)) if weights.unigram else own
         )
 
-    def _find(self, contexts: str, word: _Word) -> str:
-        """Return each word's slot in each context, or 0, which is empty. The shapes broadcast."""
-        graph, op = self._graph, self._graph.op
-        firsts = op("Gather", self._firsts, contexts)
-        divisors = op("Gather", self._divisors, op("Add", firsts, word.id))
-        places = op(
-            "Mod", op("Div", word.scrambled, divisors), op("Gather", self._lengths, contexts)
-        )
-        slots = op("Add", firsts, places)
-        is_found = op("Equal", op("Gather", self._words, slots), word.id)
-        return op("Where", is_found, slots, graph.constant(0, np.int32))
+    def _probe(self, firsts: str, lengths: str, words: str) -> str:
+        """Return the slots [hashes, ..., contexts] that can hold the entries of ids [...]."""
+        op = self._graph.op
+        return op("Add", op("Mod", op("Gather", self._hashes, words, axis=1), lengths), firsts)
+
+    def _by_word(self, words: str, first: int, stride: int) -> str:
+        """Return `first + stride × words` as int32 [..., 1], in one node."""
+        graph, end = self._graph, first + stride * self._table.size
+        values = graph.op("Range", *map(self._int, (first, end, stride)))
+        return graph.op("Gather", graph.op("Unsqueeze", values, graph.ints([1])), words)
 
     def _total(self, values: str) -> str:
         return self._graph.op("ReduceSum", values, self._graph.ints([2]), keepdims=0)
 
+    def _int(self, value: int) -> str:
+        return self._graph.constant(value, np.int32)
 
-def _hash(owners: Ids, words: Ids, size: int) -> tuple[Ids, Ids, Ids]:
-    """Return each context's number of slots, each entry's slot, and the divisors.
 
-    `owners` is each entry's context. Context 0, which means none, gets one empty slot.
+def _hash(owners: Ids, words: Ids) -> tuple[Ids, Ids]:
+    """Return each context's number of slots, and each entry's place among its context's.
+
+    `owners` is each entry's context, as the model file numbers them.
     """
-    lengths = np.maximum(np.bincount(owners, minlength=1), 1)
+    lengths, places = np.bincount(owners, minlength=1), np.zeros_like(words)
     lengths += lengths // ENTRIES_A_SPARE
-    while (placed := _place(owners, words, lengths, size)) is None:
-        lengths += lengths // 2
-    return lengths, *placed
+    entries = np.flatnonzero(lengths[owners] > 1)
+    while len(entries):
+        own = owners[entries]
+        places[entries] = _settle(own, words[entries], lengths)
+        crowded = np.unique(own[places[entries] < 0])
+        lengths[crowded] += 1 + lengths[crowded] // ENTRIES_A_SPARE
+        entries = entries[np.isin(own, crowded)]
+    return lengths, places
 
 
-def _place(owners: Ids, words: Ids, lengths: Ids, size: int) -> tuple[Ids, Ids] | None:
-    """Return the slots and the divisors, or None if some entries fit with no divisor.
+def _settle(owners: Ids, words: Ids, lengths: Ids) -> Ids:
+    """Return each entry's place in its context, or −1 if it found none.
 
-    The entries that read one divisor are a *group*. Large groups are placed first, while most
-    slots are free, and all groups of one size try each divisor side by side.
+    Each homeless entry takes a free one of its slots, or else turns another entry out of one.
     """
-    firsts = (lengths.cumsum() - lengths)[owners]
-    readers, scrambled = firsts + words, (words + 1) * MULTIPLIER % PRIME + OFFSET
-    slots, divisors = firsts.copy(), np.ones(lengths.sum() + size, np.int64)
-    is_free, claims = np.ones(lengths.sum(), np.bool_), np.zeros(lengths.sum(), np.int64)
-    spans = lengths[owners]
-    entries = np.flatnonzero(spans > 1)  # Any divisor suits the others.
-    entries = entries[readers[entries].argsort()]
-    sizes = np.bincount(readers[entries])[readers[entries]]
-    for count in np.unique(sizes)[::-1]:
-        groups, divisor = entries[sizes == count].reshape(-1, count), 0
-        while len(groups):
-            if (divisor := divisor + 1) > MOST_DIVISOR:
-                return None
-            tried = firsts[groups] + scrambled[groups] // divisor % spans[groups]
-            fitting = np.flatnonzero(is_free[tried].all(1))
-            claims[tried[fitting]] = fitting[:, None]
-            # Where several groups want one slot, the last to claim it has it.
-            won = fitting[(claims[tried[fitting]] == fitting[:, None]).all(1)]
-            slots[groups[won]], is_free[tried[won]] = tried[won], False
-            divisors[readers[groups[won, 0]]] = divisor
-            groups = np.delete(groups, won, 0)
-    return slots, divisors
+    random, firsts = np.random.default_rng(0), (lengths.cumsum() - lengths)[owners]
+    holders, homeless = np.full(lengths.sum(), -1), np.arange(len(words))
+    places = np.zeros_like(words)
+    for _ in range(MOST_MOVES):
+        choices = (words[homeless] + 1) * MULTIPLIERS[:, None] % PRIME % lengths[owners[homeless]]
+        appeal = random.random(choices.shape) + (holders[firsts[homeless] + choices] < 0)
+        places[homeless] = np.take_along_axis(choices, appeal.argmax(0)[None], 0)[0]
+        slots = firsts[homeless] + places[homeless]
+        earlier, holders[slots] = holders[slots], homeless
+        has_won = holders[slots] == homeless
+        homeless = np.append(homeless[~has_won], earlier[has_won & (earlier >= 0)])
+    places[homeless] = -1
+    return places
+
+
+def _lay_out(table: Table, owners: Ids, lengths: Ids, places: Ids) -> tuple[Ids, Ids, Ids]:
+    """Return the number, the first slot and the column of each of the model file's contexts.
+
+    Those are in order of length, and the codes that spell them are in the same order.
+    """
+    spelling = np.flatnonzero(table.codes & IS_CONTEXT)
+    numbers, firsts, columns = np.zeros((3, len(lengths)), np.int64)
+    # The tokens alone are like the entries of context 0, from slot 1 on.
+    parents = np.append(np.zeros(table.size, np.int64), owners)[spelling]
+    places = np.append(1 + np.arange(table.size), places)[spelling]
+    ends = [0, 1]
+    for _ in range(table.depth):
+        ends.append(1 + int(np.count_nonzero(parents < ends[-1])))
+    for column, (low, high) in enumerate(pairwise(ends[1:])):
+        numbers[low:high] = firsts[parents[low - 1 : high - 1]] + places[low - 1 : high - 1]
+        order = low + numbers[low:high].argsort()
+        used = 1 + table.size + lengths[:low].sum()
+        firsts[order], columns[order] = used + lengths[order].cumsum() - lengths[order], column
+    return numbers, firsts, columns

@@ -18,11 +18,9 @@ from lmtool.runtime.graph.builder import Branch, Graph
 
 from .cpu_kernels import foldable, last_by_token
 
-# As a graph loads, ONNX Runtime computes the vectors of so many of the commonest tokens.
-MOST_TABULATED = 4096
-# For fewer still, it computes their product with the first layer, which is a third of a step.
-# This is their number times the layer's hidden units, and comes to some 6 MB.
-MOST_MULTIPLIED = 1 << 19
+# As a graph loads, ONNX Runtime computes the commonest tokens' products with the first layer,
+# which are a third of a step. This is their number times its hidden units, and comes to some 6 MB.
+MOST_TABULATED = 1 << 19
 # A network that cannot compute one band's vectors alone has tables only if it is this small.
 MOST_TABULATED_WHOLE = 1024
 # Each branch holds its own constants up to this size.
@@ -35,33 +33,15 @@ class JoinedNetwork:
     def __init__(self, graph: Graph, file: ModelFile) -> None:
         self._graph, self._network = graph, _join(file)
         self._edges, self._hidden = file.header.bands, file.header.hidden
-        # The names by which the branch that is being built knows the network's constants.
-        self._weights = {name: f"network/{name}" for name in self._network.constants}
-        graph.constants |= {own: self._network.constants[n] for n, own in self._weights.items()}
+        graph.constants |= {f"network/{n}": value for n, value in self._network.constants.items()}
 
     def include(self, given: Mapping[str, str], *outputs: str, fold: bool = False) -> list[str]:
         """See `Graph.include`. With `fold`, ONNX Runtime can compute the nodes as it loads."""
         network = foldable(self._network) if fold else self._network
-        small = {
-            name: self._graph.constant(value, value.dtype.type)
-            for name in sorted(network.needed(outputs, given) & network.constants.keys())
-            if (value := network.constants[name]).nbytes <= MOST_REPEATED_BYTES
-        }
-        return self._graph.include(network, {**self._weights, **small, **given}, *outputs)
-
-    def apart(self, build: Branch) -> Sequence[str]:
-        """Build a seldom taken branch on copies of the weights, which are made as the graph loads.
-
-        An If takes time at every run for each outer value that either of its branches reads.
-        """
-        graph, outer = self._graph, self._weights
-        self._weights = {
-            name: graph.op("Reshape", own, graph.ints(self._network.constants[name].shape))
-            for name, own in outer.items()
-        }
-        results = build()
-        self._weights = outer
-        return results
+        names = sorted(network.needed(outputs, given) & network.constants.keys())
+        return self._graph.include(
+            network, {**{n: self._copy(n) for n in names}, **given}, *outputs
+        )
 
     def head_columns(self, size: int) -> str:
         """Return the column [size] of the first band's output that stands for each id.
@@ -75,40 +55,33 @@ class JoinedNetwork:
         ]
         return graph.op("Concat", graph.range(0, first), *later, axis=0)
 
-    def route(
+    def by_band(
         self,
         ids: str,
-        bound: int,
-        size: int,
-        common: Branch,
+        highest: str,
+        span: range,
         in_band: Callable[[int], Sequence[str]],
         anywhere: Branch,
-    ) -> str:
-        """Take the cheapest of three ways to one result for `ids`, which must be below `size`.
+    ) -> Sequence[str]:
+        """Take `in_band` if all `ids` are of one band, as a single stream's are, or `anywhere`.
 
-        `common` is for ids that are all below `bound`, and `in_band` for ids of one band, as a
-        single stream's always are. Ids past the network's count as one more band.
+        The `highest` of them must be in `span`. Ids past the network's count as one more band.
         """
         graph, op = self._graph, self._graph.op
-        highest, edges = op("ReduceMax", ids, keepdims=0), sorted({*self._edges, size})
+        edges = sorted({*self._edges, span.stop})
+        # The Gather also refuses an id past the span.
+        columns, lowest = self.head_columns(span.stop), op("ReduceMin", ids, keepdims=0)
+        is_one = op("Equal", op("Gather", columns, lowest), op("Gather", columns, highest))
+        chosen = op("Where", is_one, highest, graph.ints(span.stop))
 
-        def is_below(edge: int) -> str:
-            return op("Less", highest, graph.ints(edge))
+        def among(low: int, high: int) -> Sequence[str]:
+            if high - low == 1:
+                return anywhere() if edges[low] == span.stop else in_band(low)
+            middle = (low + high) // 2
+            is_below = op("Less", chosen, graph.ints(edges[middle]))
+            return graph.choose(is_below, partial(among, low, middle), partial(among, middle, high))
 
-        def from_band(band: int) -> Sequence[str]:
-            if edges[band + 1] == size:
-                return in_band(band)
-            branches = partial(in_band, band), partial(from_band, band + 1)
-            return graph.choose(is_below(edges[band + 1]), *branches)
-
-        def others() -> Sequence[str]:
-            # The Gather also refuses an id past `size`.
-            columns, lowest = self.head_columns(size), op("ReduceMin", ids, keepdims=0)
-            is_one = op("Equal", op("Gather", columns, lowest), op("Gather", columns, highest))
-            first = min(bisect_right(edges, bound), len(edges) - 1) - 1
-            return graph.choose(is_one, partial(from_band, first), anywhere)
-
-        return graph.choose(is_below(bound), common, partial(self.apart, others))[0]
+        return among(bisect_right(edges, span.start) - 1, len(edges))
 
     def read(self, token: str) -> dict[str, str]:
         """Return the values that depend on ids [B] alone, to be given to `include`."""
@@ -116,25 +89,28 @@ class JoinedNetwork:
         if size > MOST_TABULATED_WHOLE and not self._goes_by_band():
             checked = op("Gather", graph.range(0, size), token)
             return {"embedded": self._compute(checked)[0]}
-        last, count = last_by_token(self._network), MOST_MULTIPLIED // self._hidden
-        if last in ("", "embedded"):
-            return {"embedded": self._embed(token)}
-        look_up = partial(self._look_up, token, last, count)
+        name, count = last_by_token(self._network) or "embedded", MOST_TABULATED // self._hidden
+        look_up = partial(self._look_up, token, name, count)
         if size <= count:
-            return {last: look_up()[0]}
+            return {name: look_up()[0]}
+        highest, compute = op("ReduceMax", token, keepdims=0), partial(self._compute, token)
 
-        def multiply() -> list[str]:
-            return self.include({"embedded": self._embed(token)}, last)
+        def rare() -> Sequence[str]:
+            (found,) = self.by_band(token, highest, range(count, size), compute, compute)
+            return self.include({"embedded": found}, name)
 
-        is_common = op("Less", op("ReduceMax", token, keepdims=0), graph.ints(count))
-        return {last: graph.choose(is_common, look_up, partial(self.apart, multiply))[0]}
+        return {name: graph.choose(op("Less", highest, graph.ints(count)), look_up, rare)[0]}
 
-    def _embed(self, token: str) -> str:
-        size, compute = self._edges[-1], partial(self._compute, token)
-        look_up = partial(self._look_up, token, "embedded", MOST_TABULATED)
-        if size <= MOST_TABULATED:
-            return look_up()[0]
-        return self.route(token, MOST_TABULATED, size, look_up, compute, compute)
+    def _copy(self, name: str) -> str:
+        """Give the branch that is being built its own copy of a constant, made as the graph loads.
+
+        ONNX Runtime packs a matrix from a graph further out anew at every run, and before 1.30 it
+        crashes on ARM64 if that is int4. An If also takes time for each outer value in it.
+        """
+        graph, value = self._graph, self._network.constants[name]
+        if value.nbytes <= MOST_REPEATED_BYTES:
+            return graph.constant(value, value.dtype.type)
+        return graph.op("Reshape", f"network/{name}", graph.ints(value.shape))
 
     def _look_up(self, token: str, name: str, count: int) -> list[str]:
         """Take the value `name` from a table of it for the first `count` ids."""
@@ -179,11 +155,6 @@ def _join(file: ModelFile) -> Graph:
                 value = numpy_helper.to_array(tensor)
             network.constants[tensor.name] = value
     for node in nodes.values():
-        if node.op_type == "MatMulNBits":
-            # This gives each branch its own copy. With the weights of an outer graph, ONNX Runtime
-            # leaves the matrix unpacked and slow, or before 1.30 crashes on ARM64.
-            shape = network.ints(network.constants[node.input[1]].shape)
-            node.input[1] = network.op("Reshape", node.input[1], shape)
         network.nodes.append(node)
         if node.domain:
             # ONNX's checker needs to be told the type of such a product. ONNX Runtime drops this.

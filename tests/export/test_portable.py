@@ -68,8 +68,7 @@ def test_every_precision_scores_as_in_python(workshop, few_tabulated, precision)
 def few_tabulated(monkeypatch):
     """Treat the tests' vocabularies as large ones."""
     monkeypatch.setattr(cpu_kernels, "MOST_FOLDED", 0)
-    monkeypatch.setattr(joined, "MOST_TABULATED", 20)
-    monkeypatch.setattr(joined, "MOST_MULTIPLIED", 10 * 48)
+    monkeypatch.setattr(joined, "MOST_TABULATED", 10 * 48)
 
 
 @pytest.mark.parametrize("precision", ["int8", "int4", "fp16", "fp32"])
@@ -114,16 +113,17 @@ def test_an_adapted_model_keeps_its_new_words(workshop, lm, tmp_path):
     assert score.item() == pytest.approx(adapted.step(adapted.start("the jury met"), new)[0], 1e-4)
 
 
-@pytest.mark.parametrize("most_divisor", [hashed_counts.MOST_DIVISOR, 8])
-def test_every_entry_of_a_table_gets_a_slot_of_its_own(monkeypatch, most_divisor):
-    monkeypatch.setattr(hashed_counts, "MOST_DIVISOR", most_divisor)  # Few tries need more slots.
-    random, size = np.random.default_rng(0), 200_000
-    pairs = np.unique(np.minimum(random.zipf(1.3, (30_000, 2)), size - 1), axis=0)
+@pytest.mark.parametrize("most_moves", [hashed_counts.MOST_MOVES, 3])
+def test_every_entry_of_a_table_gets_a_slot_of_its_own(monkeypatch, most_moves):
+    monkeypatch.setattr(hashed_counts, "MOST_MOVES", most_moves)  # Few moves need more slots.
+    pairs = np.random.default_rng(0).zipf(1.3, (30_000, 2))
+    pairs = np.unique(np.minimum(pairs, 200_000) - 1, axis=0)
     owners, words = np.unique(pairs[:, 0], return_inverse=True)[1] + 1, pairs[:, 1]
-    lengths, slots, _ = hashed_counts._hash(owners, words, size)
-    assert len(set(slots.tolist())) == len(words)
-    assert (lengths.cumsum().searchsorted(slots, "right") == owners).all()
-    assert (lengths.sum() < 1.07 * len(words)) == (most_divisor > 8)
+    lengths, places = hashed_counts._hash(owners, words)
+    assert len(set(zip(owners, places, strict=True))) == len(words)
+    hashes = (words + 1) * hashed_counts.MULTIPLIERS[:, None] % hashed_counts.PRIME
+    assert (hashes % lengths[owners] == places).any(0).all()
+    assert (lengths.sum() < 1.06 * len(words)) == (most_moves > 3)
 
 
 def test_a_released_file_has_a_portable_graph_too(workshop, request):
