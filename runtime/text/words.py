@@ -1,7 +1,6 @@
 """Splitting normalised text into words, Han characters and punctuation."""
 
 import re
-import string
 from collections.abc import Callable
 from functools import cache
 
@@ -60,12 +59,13 @@ class WordSplitter:
 @cache
 def _plain_table(punctuation: bool) -> bytes:
     """Map letters to lower case, dropped signs to a space, and what needs a rule to NUL."""
-    kept = string.ascii_letters + " '" + ".,?!" * punctuation
-    dropped = set() if punctuation else set(string.punctuation) - set("'<_")
-    signs = map(chr, range(256))
-    return "".join(
-        c.lower() if c in kept else " " if c in dropped else "\0" for c in signs
-    ).encode()
+    table = bytearray(256)
+    for code in range(ord(" "), ord("~") + 1):
+        if (sign := chr(code)).isalpha() or sign in " '" + ".,?!" * punctuation:
+            table[code] = ord(sign.lower())
+        elif not (punctuation or sign.isdigit() or sign in "<_"):
+            table[code] = ord(" ")
+    return bytes(table)
 
 
 @cache

@@ -1,7 +1,7 @@
 """The tokens that a model knows, their ids and how they are usually spelled."""
 
+import json
 import math
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice, pairwise, repeat
@@ -29,9 +29,10 @@ _CODE_POINTS = 0x110000
 # Nearly every spelling is one of these, so a token's spelling costs one character to store.
 _CASES: dict[str, Callable[[str], str]] = {"=": str, "U": str.upper, "C": str.capitalize}
 _CHARACTERS_AT_ONCE = 1 << 15
-# A key holds the low bits of a token's hash, and below them its id.
-_ID_BITS = 32
-_MASK = (1 << _ID_BITS) - 1
+# A remembered word takes about 120 bytes, and words beyond this rank seldom come again.
+_REMEMBERED_IDS = 1 << 15
+# How export's JSON begins, and how much of its list of tokens is parsed at once.
+_JSON_OPENING, _JSON_BYTES_AT_ONCE = b'{"tokens":[', 1 << 14
 
 
 def token_array(tokens: Sequence[Token]) -> Tokens:
@@ -57,24 +58,47 @@ def spelled(tokens: Tokens) -> tuple[list[int], list[str], list[int]]:
 
 
 class TokenTable:
-    """Tokens joined into one string and found by sorted hashes, in a fifth of a dict's memory."""
+    """A hash table of tokens that holds no Python object for each, in an eighth of a dict's memory.
 
-    def __init__(self, tokens: Sequence[str]) -> None:
-        self._text = "".join(tokens)
-        bounds = np.zeros(len(tokens) + 1, np.uint32)
-        np.cumsum(np.fromiter(map(len, tokens), np.uint32, len(tokens)), out=bounds[1:])
-        keys = np.fromiter(map(hash, tokens), np.int64, len(tokens)).view(np.uint64)
-        keys <<= np.uint64(_ID_BITS)
-        keys |= np.arange(len(tokens), dtype=np.uint64)
-        keys.sort()
+    The tokens are joined into one string, in which token i is `text[bounds[i] : bounds[i + 1]]`.
+    The ids of those whose hashes fall in bucket b are `ids[buckets[b] : buckets[b + 1]]`.
+    """
+
+    def __init__(self, parts: Iterable[Sequence[str]]) -> None:
+        """`parts` are the tokens in any number of lists, which need not all exist at once."""
+        texts, lengths, hashes = [], bytearray(4), bytearray()
+        for part in parts:
+            texts.append("".join(part))
+            lengths += np.fromiter(map(len, part), np.uint32, len(part)).data
+            hashes += np.fromiter(map(hash, part), np.int64, len(part)).data
+        self._text = "".join(texts)
+        del texts
+        bounds, keys = np.frombuffer(lengths, np.uint32), np.frombuffer(hashes, np.uint64)
         # A memoryview gives Python's own integers, several times faster than an array does.
-        self._bounds, self._keys = bounds.data, keys.data
+        self._bounds = bounds.cumsum(out=bounds).data
 
-    def __reduce__(self) -> tuple[type[Self], tuple[list[str]]]:
-        return type(self), (self.tokens(),)  # Another process hashes strings differently.
+        # Put each id below the low 32 bits of its token's hash, so that one sort orders both.
+        keys <<= np.uint64(32)
+        keys |= np.arange(len(keys), dtype=np.uint32)
+        keys.sort()
+        self._ids = keys.astype(np.uint32).data
+        keys >>= np.uint64(32)
+        suspects = (keys[1:] == keys[:-1]).nonzero()[0] + 1
+        self._shift = 33 - len(keys).bit_length()  # one or two tokens a bucket
+        keys >>= np.uint64(self._shift)
+        buckets = np.zeros((1 << 32 - self._shift) + 1, np.uint32)
+        np.add.at(buckets[1:], keys.view(np.int64), np.uint32(1))
+        self._buckets = buckets.cumsum(out=buckets).data
+
+        for id_ in map(self._ids.__getitem__, suspects.tolist()):
+            if self.find(self.token(id_)) != id_:
+                raise InputError(f"The vocabulary holds {self.token(id_)!r} twice.")
+
+    def __reduce__(self) -> tuple[type[Self], tuple[list[list[str]]]]:
+        return type(self), ([self.tokens()],)  # Another process hashes strings differently.
 
     def __len__(self) -> int:
-        return len(self._keys)
+        return len(self._ids)
 
     def token(self, id_: int) -> str:
         """Return the token of an id that is in range."""
@@ -87,20 +111,11 @@ class TokenTable:
 
     def find(self, token: str) -> int | None:
         """Return a token's id, if it has one."""
-        keys, own = self._keys, hash(token) & _MASK
-        place = bisect_left(keys, own << _ID_BITS)
-        while place < len(keys) and keys[place] >> _ID_BITS == own:
-            if self.token(id_ := keys[place] & _MASK) == token:
+        bucket, bounds = (hash(token) & 0xFFFFFFFF) >> self._shift, self._bounds
+        for id_ in self._ids[self._buckets[bucket] : self._buckets[bucket + 1]]:
+            if self._text[bounds[id_] : bounds[id_ + 1]] == token:
                 return id_
-            place += 1
         return None
-
-    def repeated(self) -> str | None:
-        """Return a token that is listed twice, if any is."""
-        hashes = np.asarray(self._keys) >> np.uint64(_ID_BITS)
-        places = (np.flatnonzero(hashes[1:] == hashes[:-1]) + 1).tolist()
-        ids = (self._keys[place] & _MASK for place in places)
-        return next((self.token(id_) for id_ in ids if self.find(self.token(id_)) != id_), None)
 
     def count_characters(self, first_id: int) -> Counter[str]:
         """Count the characters of the tokens from `first_id` on."""
@@ -116,7 +131,7 @@ class TokenTable:
 
 
 class _TextIds(dict[str, int]):
-    """The id that any word has in a text. The words that are met are kept, to be found at once."""
+    """The id that any word has in a text. Common words are kept once met, to be found faster."""
 
     def __init__(self, table: TokenTable) -> None:
         self._table = table
@@ -125,7 +140,8 @@ class _TextIds(dict[str, int]):
         found = self._table.find(word)
         if found is None or found < FIRST_WORD:
             return UNKNOWN
-        self[word] = found
+        if found < _REMEMBERED_IDS:
+            self[word] = found
         return found
 
 
@@ -133,14 +149,25 @@ class Vocabulary:
     """Token <-> id. The control tokens come first, then the others by falling frequency."""
 
     def __init__(
-        self, tokens: Sequence[str], spellings: Mapping[str, str], *, capitalized: bool = False
+        self,
+        tokens: Sequence[str] | TokenTable,
+        spellings: Mapping[str, str],
+        *,
+        capitalized: bool = False,
     ) -> None:
-        """`tokens` may leave out the control tokens. `capitalized`: sentences start with one."""
-        has_controls = tuple(tokens[:FIRST_WORD]) == CONTROL_TOKENS
-        self._table = TokenTable(tokens if has_controls else [*CONTROL_TOKENS, *tokens])
-        if (repeated := self._table.repeated()) is not None:
-            raise InputError(f"The vocabulary holds {repeated!r} twice.")
-        self.text_id: Callable[[str], int] = _TextIds(self._table).__getitem__  # see `encode`
+        """Make a vocabulary.
+
+        Args:
+            tokens: The tokens by id. A list may leave out the control tokens.
+            spellings: How the corpus usually wrote a token, such as "London" for "london".
+            capitalized: Whether sentences start with a capital.
+        """
+        if not isinstance(tokens, TokenTable):
+            has_controls = tuple(tokens[:FIRST_WORD]) == CONTROL_TOKENS
+            tokens = TokenTable([tokens] if has_controls else [CONTROL_TOKENS, tokens])
+        self._table = tokens
+        # `encode` for one token. For a word that was met before, this runs no Python code.
+        self.text_id: Callable[[str], int] = _TextIds(self._table).__getitem__
         self.capitalized = capitalized
 
         cases = bytearray(b"=" * len(self))
@@ -186,11 +213,13 @@ class Vocabulary:
     @overload
     def __getitem__(self, key: int) -> str: ...
     def __getitem__(self, key: str | int) -> int | str:
-        """Return a token's id, or an id's token. Raises KeyError or IndexError, as usual."""
+        """Return a token's id, or an id's token. A missing one raises KeyError or IndexError."""
         if isinstance(key, str):
             if (found := self._table.find(key)) is None:
                 raise KeyError(key)
             return found
+        if not isinstance(key, (int, np.integer)) and getattr(key, "ndim", None) != 0:
+            raise InputError(f"Expected a token or its id, not {key!r:.60}.")
         if not 0 <= key < len(self):
             raise IndexError(f"Token id {key} is outside 0 to {len(self) - 1}.")
         return self._table.token(key)
@@ -210,20 +239,22 @@ class Vocabulary:
 
     def unknown_log_prob(self, word: str) -> float:
         """Return ln P(word | <unk>). The probabilities of all non-empty strings sum to 1."""
-        log_probs, unseen, stop = self._character_model
-        length = math.log(stop) + (len(word) - 1) * math.log1p(-stop)
-        return length + sum(map(log_probs.get, word, repeat(unseen)))
+        log_probs, unseen, ends, goes_on = self._character_model
+        return ends + (len(word) - 1) * goes_on + sum(map(log_probs.get, word, repeat(unseen)))
 
     @lazy
-    def _character_model(self) -> tuple[dict[str, float], float, float]:
-        """Witten-Bell character unigrams, the log-probability of any other, and P(word ends)."""
+    def _character_model(self) -> tuple[dict[str, float], float, float, float]:
+        """Log-probabilities: of each character, of an unseen one, that a word ends or goes on.
+
+        Those of the characters are their unigrams in the vocabulary, with Witten-Bell smoothing.
+        """
         counts = self._table.count_characters(FIRST_WORD)
         escape = len(counts) + 1
         total = counts.total() + escape
         floor = escape / _CODE_POINTS
         log_probs = {letter: math.log((count + floor) / total) for letter, count in counts.items()}
         stop = (len(self) - FIRST_WORD + 1) / (counts.total() + 2)
-        return log_probs, math.log(floor / total), stop
+        return log_probs, math.log(floor / total), math.log(stop), math.log1p(-stop)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -238,3 +269,35 @@ class Vocabulary:
         vocabulary = cls(data["tokens"], data["spellings"], capitalized=data["capitalized"])
         vocabulary._cases = data["cases"]
         return vocabulary
+
+    @classmethod
+    def parse(cls, data: bytes) -> Self:
+        """Return `from_json` of UTF-8 JSON, without ever holding a list of all the tokens.
+
+        For 200,000 tokens that list takes 14 MB, which the process would not wholly give back.
+        """
+        if not data.startswith(_JSON_OPENING + b'"<pad>","<unk>","<s>","</s>"'):
+            return cls.from_json(json.loads(data))
+        fields: dict[str, Any] = {}
+        table = TokenTable(_parse_tokens(data, fields))
+        return cls.from_json(fields | {"tokens": table})
+
+
+def _parse_tokens(data: bytes, fields: dict[str, Any]) -> Iterator[list[str]]:
+    """Yield the tokens of a vocabulary's JSON in parts, then put its other fields in `fields`."""
+    first, size, decoder = len(_JSON_OPENING), _JSON_BYTES_AT_ONCE, json.JSONDecoder()
+    while True:
+        cut = data.find(b'","', first + size) + 1 or len(data)
+        text = f"[{data[first:cut].decode()}]"
+        try:
+            tokens, end = decoder.raw_decode(text)
+        except json.JSONDecodeError:
+            if cut == len(data):
+                raise
+            size *= 2  # The cut was inside a token that holds a comma. Try a later one.
+            continue
+        yield tokens
+        if end < len(text) or cut == len(data):  # The list has closed, or the data has ended.
+            fields |= json.loads(_JSON_OPENING + text[end - 1 : -1].encode() + data[cut:])
+            return
+        first, size = cut + 1, _JSON_BYTES_AT_ONCE

@@ -4,8 +4,10 @@ import os
 import pickle
 import subprocess
 import sys
+import tracemalloc
 from functools import cache
 
+import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
@@ -39,6 +41,13 @@ def test_tokens_and_ids_map_both_ways(vocabulary):
     assert "paris" not in vocabulary
     with pytest.raises(IndexError, match="-1"):
         vocabulary[-1]
+    assert vocabulary[np.int32(FIRST_WORD)] == "the"
+
+
+@pytest.mark.parametrize("key", [None, 4.0, b"the", ["the"], slice(4), np.array([4, 5])])
+def test_a_key_that_is_neither_token_nor_id_is_refused(vocabulary, key):
+    with pytest.raises(InputError, match="a token or its id"):
+        vocabulary[key]
 
 
 def test_text_never_reaches_a_control_id(vocabulary):
@@ -51,6 +60,33 @@ def test_json_keeps_everything(vocabulary):
     assert loaded.ids == vocabulary.ids
     assert loaded.capitalized
     assert [loaded.spelling(loaded[token]) for token in SPELLINGS] == list(SPELLINGS.values())
+
+
+@given(
+    st.lists(st.text('",\\]a好', min_size=1, max_size=4), unique=True),
+    st.integers(1, 20),
+    st.sampled_from([(",", ":"), (", ", ": ")]),
+)
+def test_json_is_parsed_alike_wherever_it_is_cut(tokens, size, separators):
+    stored = Vocabulary(tokens, {token: token + "," for token in tokens[:3]}).to_json()
+    data = json.dumps(stored, ensure_ascii=False, separators=separators).encode()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("lmtool.runtime.vocabulary.ids._JSON_BYTES_AT_ONCE", size)
+        assert Vocabulary.parse(data).to_json() == stored
+        for end in data.index(b"cases"), data.index(b"</s>") + 5:
+            with pytest.raises(json.JSONDecodeError):
+                Vocabulary.parse(data[:end])
+
+
+def test_a_large_vocabulary_is_parsed_in_a_few_times_its_own_size():
+    stored = Vocabulary([f"w{number}" for number in range(40_000)], {}).to_json()
+    data = json.dumps(stored, separators=(",", ":")).encode()
+    tracemalloc.start()
+    vocabulary = Vocabulary.parse(data)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * len(data)  # The list of tokens alone takes six times.
+    assert vocabulary.encode(["w39999", "w39999", "w0"]) == [40_003, 40_003, FIRST_WORD]
 
 
 def test_a_repeated_token_is_refused():
