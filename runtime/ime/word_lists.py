@@ -4,6 +4,7 @@ import codecs
 import re
 import warnings
 from collections.abc import Iterator
+from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
 
@@ -19,12 +20,19 @@ _ADVICE = 'Name its encoding, as in encoding="gb18030". Export a binary dictiona
 _NUMBER = re.compile(r"[-+]?\d+(\.\d*)?(e[-+]?\d+)?%?")
 # jieba's parts of speech, but those that are also syllables.
 _TAG = re.compile("[bcdfghijklmnpqrstuvxyz][dgjlnqrstvz]?|[ae][dg]|nrfg|nrt|eng")
-_HEADINGS = {"word", "text", "词", "词语", "词条", "单词"}
+# What a column of words is usually called, and what the last row of a spreadsheet is.
+_HEADINGS = {"word", "words", "text", "term", "phrase", "词", "词语", "词条", "词汇", "单词"}
+_TOTALS = {"total", "sum", "合计", "总计"}
+_TITLE = re.compile(r".*[:：]|【.*】|==.*==")
+_IGNORED = re.compile(r"\s*$|#|```|sep=|(?:={3,}|-{4,})\s*$")
 _CODE = re.compile("[a-z ]*")
 _JSON = re.compile(r'\s*(\[\s*(["\'{\[\]]|$)|\{\s*("|$))')
 _ROW_NUMBER = re.compile(r"\d+\s*[,.;)，、．）](?!\d)|\d+\s+[^\x00-\u2e7f]|\d{1,4}$")
 _BETWEEN_WORDS = re.compile(r"[\s,;|/，；、]+")
 FEWEST_RANKED = 10  # lines whose falling numbers show that they are counts
+# So many lines, at least and at most, show that the line above them is a title.
+FEWEST_ALIKE, MOST_COMPARED = 3, 20
+Line = tuple[int, str]  # a line's number and text
 Row = tuple[int, str, str, float]  # a line's number, text, pinyin and weight
 
 
@@ -49,6 +57,10 @@ def import_words(
             skipped.append(number)
         if len(words) > MOST_IMPORTED:
             raise InputError(f"{path} has over {MOST_IMPORTED:,} words. Import a shorter list.")
+    if len(words) > 2 and words[-1][1].text.lower() in _TOTALS:
+        *others, total = (weight for weight, _ in words)
+        if total >= sum(others) > 0:
+            words.pop()
     if not words and not skipped:
         raise InputError(f"{path} has no words. Import the tables that a Rime dictionary names.")
     if skipped:
@@ -90,26 +102,17 @@ def _rows(path: Path, encoding: str) -> Iterator[Row]:
         with path.open("rb") as file:
             if file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
                 encoding = "utf-16"
-    columns, begun, has_heading = RIME_COLUMNS, False, False
+    all_lines = enumerate(read_lines(path, encoding, advice=_ADVICE), 1)
+    columns, has_heading, lines = _read_header(path, all_lines)
     numbered: list[Row] = []  # as `iPhone 15`, with the number taken for a count
     whole: list[Row] = []  # the same lines, with the number as part of the word
     has_counts, plain = False, 0  # whether other lines have counts, and how many have none
-    lines = enumerate(read_lines(path, encoding, advice=_ADVICE), 1)
     for number, line in lines:
-        if not line.strip() or line.startswith(("#", "```", "sep=")):
-            continue
-        if not begun and _JSON.match(line):
-            raise InputError(f"Line {number} of {path} begins JSON. Put one word on each line.")
-        if not begun and re.match(r"---\s*$|name:\s", line):
-            columns = _rime_columns(path, lines)
-        elif fields := _fields(line):
-            if begun or fields[0].lower() not in _HEADINGS or _NUMBER.fullmatch(fields[1]):
-                text, pinyin, weight = _in_columns(fields, columns)
-                # In `apple, pear`, the second is another word. Rime's codes come after a tab.
-                is_several = pinyin and text.isascii() and not has_heading and "\t" not in line
-                yield number, "" if is_several else text, pinyin, weight
-            else:
-                has_heading = True
+        if fields := _fields(line):
+            text, pinyin, weight = _in_columns(fields, columns)
+            # In `apple, pear`, the second is another word. Rime's codes come after a tab.
+            is_several = pinyin and text.isascii() and not has_heading and "\t" not in line
+            yield number, "" if is_several else text, pinyin, weight
         else:
             quoted = re.fullmatch('"([^"]+)"', line.strip())
             parts = (quoted[1] if quoted else line).split()
@@ -126,7 +129,6 @@ def _rows(path: Path, encoding: str) -> Iterator[Row]:
                 whole.append((number, _word(" ".join(parts)), "", 0.0))
                 if len(numbered) > MOST_IMPORTED:
                     break
-        begun = True
     counts = [row[3] for row in numbered]
     if has_counts or (len(counts) >= FEWEST_RANKED and counts == sorted(counts, reverse=True)):
         yield from numbered
@@ -137,6 +139,62 @@ def _rows(path: Path, encoding: str) -> Iterator[Row]:
         )
     else:
         yield from whole
+
+
+def _read_header(path: Path, all_lines: Iterator[Line]) -> tuple[list[str], bool, Iterator[Line]]:
+    """Read what stands above the words: Rime's YAML, a title, or a row that names the columns.
+
+    Returns the columns, whether a row named them, and the lines that hold the words.
+    """
+    lines = (line for line in all_lines if not _IGNORED.match(line[1]))
+    opening = list(islice(lines, MOST_COMPARED))
+    number, first = opening[0] if opening else (0, "")
+    if _JSON.match(first):
+        raise InputError(f"Line {number} of {path} begins JSON. Put one word on each line.")
+    if re.match(r"---\s*$|name:\s", first):
+        lines_after = chain(opening[1:], lines)
+        return _rime_columns(path, lines_after), False, lines_after
+    if opening and not _is_heading(opening) and _is_title(opening):
+        warnings.warn(
+            f"Line {number} of {path}, {first.strip()!r:.60}, seems to be a title, so it was left "
+            "out. If it is a word, add it with add_word.",
+            stacklevel=5,
+        )
+        del opening[0]
+    has_heading = bool(opening) and _is_heading(opening)
+    return RIME_COLUMNS, has_heading, chain(opening[has_heading:], lines)
+
+
+def _is_heading(lines: list[Line]) -> bool:
+    """Whether the first line names the columns: in a usual way, or in letters above numbers."""
+    name, *others = [field.strip() for field in _fields(lines[0][1])] or lines[0][1].split()
+    if any(map(_NUMBER.fullmatch, others)):
+        return False
+    if not _fields(lines[0][1]):  # `词语 拼音` is a heading, but `Word Perfect` is a name.
+        return name.lower() in _HEADINGS and all(map(has_han, others))
+    below = [_fields(line) for _, line in lines[1:]]
+    are_counted = all(fields and _NUMBER.fullmatch(fields[1].strip()) for fields in below)
+    is_above_counts = bool(others[0]) and name.isascii() and len(below) > 1 and are_counted
+    return name.lower() in _HEADINGS or is_above_counts
+
+
+def _is_title(lines: list[Line]) -> bool:
+    """Whether the first line is set off from the others, by its marks, its shape or a gap."""
+    (number, first), *below = lines
+    if not below or _has_columns(first):
+        return False
+    if _TITLE.fullmatch(first.strip()) or (_fields(below[0][1]) and _is_heading(below)):
+        return True
+    is_above_gap = number + 1 < below[0][0] == below[-1][0] - len(below) + 1
+    is_above_table = all(_has_columns(line) for _, line in below)
+    return len(below) >= FEWEST_ALIKE and (is_above_gap or is_above_table)
+
+
+def _has_columns(line: str) -> bool:
+    """Whether a line has more than its word, such as pinyin or a count."""
+    if fields := _fields(line):
+        return any(field.strip() for field in fields[1:])
+    return has_han(line) and any(_spaced(line)[1:])
 
 
 def _fields(line: str) -> list[str]:
@@ -150,7 +208,7 @@ def _fields(line: str) -> list[str]:
     return []
 
 
-def _rime_columns(path: Path, lines: Iterator[tuple[int, str]]) -> list[str]:
+def _rime_columns(path: Path, lines: Iterator[Line]) -> list[str]:
     """Read the YAML that begins a Rime dictionary, and return the columns that it names."""
     header: list[str] = []
     for _, line in lines:

@@ -127,3 +127,39 @@ def test_bad_lines_are_counted_and_a_wrong_file_imports_nothing(ime, tmp_path):
     assert not len(ime.memory)
     path.write_text("绿堃", "gb18030")
     assert ime.import_words(path, "gb18030") == 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "我的词表\n绿堃 lv kun\n略琨 lve kun\n天堃 tian kun\n",
+        "我的词表,,\n词语,拼音,词频\n绿堃,lv kun,1\n略琨,lve kun,1\n天堃,tian kun,1\n",
+        "My names\n\n绿堃\n略琨\n天堃\n",
+        "My names\n========\n绿堃\n略琨\n天堃\n",
+        "人名：\n绿堃\n略琨\n天堃\n",
+    ],
+)
+def test_a_title_is_left_out_and_named(ime, tmp_path, text):
+    (tmp_path / "words").write_text(text, "utf-8")
+    with pytest.warns(UserWarning, match="Line 1 .* title") as caught:
+        ime.import_words(tmp_path / "words")
+    assert {entry.text for entry in ime.memory.imported} == {"绿堃", "略琨", "天堃"}
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Words\nnginx\nredis\n", "nginx redis"),
+        ("词语 拼音\n绿堃 lv kun\n", "绿堃"),
+        ("Product\tSales\nnginx\t4\nredis\t3\nTotal\t7\n", "nginx redis"),
+        ("nginx\t4\nredis\t3\ntotal\t2\n", "nginx redis total"),
+        ("Word Perfect\nnginx\nredis\nkafka\n", "Word Perfect nginx redis kafka"),
+        ("nginx\n\nredis\n\nkafka\n\nistio\n", "nginx redis kafka istio"),
+    ],
+)
+def test_headings_and_totals_are_told_from_words(ime, tmp_path, text, expected):
+    (tmp_path / "words").write_text(text, "utf-8")
+    ime.import_words(tmp_path / "words")
+    assert " ".join(entry.text for entry in ime.memory.imported) == expected
