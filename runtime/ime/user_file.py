@@ -21,6 +21,7 @@ MOST_BYTES = 32 << 20
 MOST_USES = (1 << 53) - 1  # what any reader of JSON holds exactly
 LOCK_SECONDS = 10
 _ADVICE = "Repair it, or move it away to start afresh."
+_BEFORE_IMPORTED = b',\n"imported": '
 _SYLLABLES = re.compile("(?:(?:[zcs]h|[b-df-hj-np-tw-z]|(?=[aeo]))[aeiouv]{1,3}(?:ng?|r)? )+")
 
 Key = tuple[str, str, str]
@@ -88,7 +89,7 @@ class UserFile:
         self._seen: tuple[int, int, int] | None = None
         self._refusal: tuple[tuple[int, int, int] | None, str] = None, ""
         # The imported words are many and seldom change, so they are kept with their JSON.
-        self._imported: tuple[tuple[Entry, ...], bytes] = (), b""
+        self._imported: tuple[tuple[Entry, ...], bytes] = (), b"[]"
 
     def has_changed(self) -> bool:
         """Whether the file differs from the one that was last read or written."""
@@ -126,7 +127,7 @@ class UserFile:
         data = f'{{"format": "{FORMAT}", "version": {version}, "entries": {rows}'.encode()
         if imported is not self._imported[0]:
             self._imported = imported, _encode([entry[:2] for entry in imported])
-        data += (b',\n"imported": ' + self._imported[1] if imported else b"") + b"}\n"
+        data += (_BEFORE_IMPORTED + self._imported[1] if imported else b"") + b"}\n"
         if len(data) > MOST_BYTES:  # It could not be read again.
             raise OSError(errno.EFBIG, f"Over {MOST_BYTES >> 20} MB of words", str(self._path))
         write_atomically(self._path, data, mode=0o600)
@@ -147,8 +148,11 @@ class UserFile:
         return status.st_size, status.st_mtime_ns, status.st_ino
 
     def _parse(self, text: str) -> tuple[list[Entry], tuple[Entry, ...]]:
+        # Most saves leave the imported words as they were, and those need no second parsing.
+        ending = (_BEFORE_IMPORTED + self._imported[1] + b"}\n").decode()
+        is_known = text.endswith(ending)
         try:
-            data = json.loads(text)
+            data = json.loads(text[: -len(ending)] + ', "imported": []}' if is_known else text)
         except (ValueError, RecursionError) as error:
             raise InputError(f"{self._path} is damaged or not JSON: {error}. {_ADVICE}") from None
         if not isinstance(data, dict) or data.get("format") != FORMAT:
@@ -165,7 +169,7 @@ class UserFile:
             if len(listed) > most:
                 raise InputError(f"{self._path} has over {most:,} entries. {_ADVICE}")
         entries = list(self._checked(rows, (), "entry", regular=version == 1))
-        if (encoded := _encode(words)) != self._imported[1]:
+        if not is_known and (encoded := _encode(words)) != self._imported[1]:
             imported = self._checked(words, ("", 0, True), "imported word", regular=False)
             self._imported = tuple(imported), encoded
         return entries, self._imported[0]

@@ -167,3 +167,18 @@ def test_a_forgotten_word_is_gone_from_every_open_input(path, chinese, shared):
     assert other.candidates(1)[0].text == "李堃"
     one.forget("李堃")
     assert "李堃" not in [candidate.text for candidate in other.candidates(100)]
+
+
+def test_imported_words_are_parsed_again_only_when_they_change(path, monkeypatch):
+    ours, theirs = UserMemory(path), UserMemory(path)
+    theirs.add_imported([Entry("绿堃", "lv kun", "", 0, True)])
+    ours.refresh()
+    theirs.learn([Entry("Siobhan")])
+    parsed, loads = [], json.loads
+    monkeypatch.setattr(json, "loads", lambda text: parsed.append(text) or loads(text))
+    ours.refresh()
+    assert ours.entries() == theirs.entries()
+    assert ["绿堃" in text for text in parsed] == [False]
+    theirs.forget("绿堃")
+    ours.refresh()
+    assert ours.imported == ()
