@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 import lmtool
+from lmtool.runtime.asr import Format
 
 from .console import note, result, to_json
 from .options import (
@@ -90,22 +91,7 @@ def rescore(
         Literal["lists", "best", "costs"] | None,
         Option(help="Reranked JSON Lines (the default for --out), transcripts, or Kaldi costs."),
     ] = None,
-    format: Annotated[
-        Literal[
-            "jsonl",
-            "json",
-            "vosk",
-            "espnet",
-            "espnet1",
-            "kaldi",
-            "nemo",
-            "mlm-scoring",
-            "kaldi-lattice",
-            "slf",
-        ]
-        | None,
-        Option(help="By default, what the layout shows."),
-    ] = None,
+    format: Annotated[Format | None, Option(help="By default, what the layout shows.")] = None,
     beam_size: Annotated[
         int | None, Option(help="Rows for each utterance in NeMo's lists, without a manifest.")
     ] = None,

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import Literal, get_args
+from typing import get_args
 
 from ...arguments import real_number, whole_number
 from ...errors import InputError
 from ...files.lines import read_fragments
+from .. import Format
 from ..lattice import PATHS
 from ..transcripts import Utterance
 from . import archives, json_lists, lattices
@@ -17,20 +18,8 @@ from .archives import read_references
 from .fields import LONGEST_LIST, as_path
 from .nemo import read_nemo
 
-__all__ = ["Format", "read_nbest", "read_references"]
+__all__ = ["read_nbest", "read_references"]
 
-Format = Literal[
-    "jsonl",
-    "json",
-    "vosk",
-    "espnet",
-    "espnet1",
-    "kaldi",
-    "nemo",
-    "mlm-scoring",
-    "kaldi-lattice",
-    "slf",
-]
 KALDI_ACOUSTIC_SCALE = 0.1
 
 # How the text of each format begins. The first that fits is taken.

@@ -10,8 +10,9 @@ from typing import Literal
 
 from ...errors import InputError
 from ...model import LanguageModel
+from .. import Format
 from ..error_rates import Report, Tally
-from ..formats import Format, read_nbest
+from ..formats import read_nbest
 from ..formats.output import File, best_line, list_line, protect, writing
 from ..hotwords import HotwordList, read_hotwords
 from ..lattice import PATHS
