@@ -155,7 +155,7 @@ def info(model: Model, json: Json = False) -> None:
     from lmtool.runtime.files.model_file import ModelFile
 
     facts = ModelFile.open(model).describe()
-    lines = (f"{name.replace('_', ' '):17}{value}" for name, value in facts.items())
+    lines = (f"{name.replace('_', ' '):20}{value}" for name, value in facts.items())
     result(to_json(facts) if json else "\n".join(lines))
 
 

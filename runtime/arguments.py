@@ -36,6 +36,13 @@ def real_number(value: object, name: str) -> float:
     return float(value)
 
 
+def string(value: object, name: str) -> str:
+    """Return `value`, which must be text."""
+    if not isinstance(value, str):
+        raise InputError(f"Expected text as the {name}, not {value!r:.60}.")
+    return value
+
+
 def several(items: Iterable[Item], name: str) -> Iterable[Item]:
     """Return `items`, unless they are a single thing. A string would be taken for its letters."""
     if isinstance(items, (str, bytes)) or not hasattr(items, "__iter__") or _is_scalar(items):

@@ -20,3 +20,7 @@ class State:
         self._token = token  # an id, or a word that a character-aware model reads by its spelling
         # Set in one assignment, which two threads may safely both make.
         self._after: NDArray[np.float32] | None = None
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # Without this, pickle's protocols 0 and 1 refuse a class that has slots.
+        return State, (self._model, self._before, self._token), (None, {"_after": self._after})

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from flashlight.lib.text.decoder import LM, LMState
 from flashlight.lib.text.dictionary import Dictionary
 
+from ..arguments import string
 from ..errors import InputError
 from ..model import LanguageModel
 from ..state import State
@@ -36,7 +37,7 @@ class _Adapter(LM):  # type: ignore[misc]
         super().__init__()
         if isinstance(entries, Dictionary):
             entries = [entries.get_entry(index) for index in range(entries.index_size())]
-        self.context = context
+        self.context = string(context, "context")
         self._entries = list(entries)
         self._words = WordScorer(lm)
         self._nodes: dict[LMState, _Node] = {}

@@ -9,6 +9,7 @@ from typing import Self
 from pyctcdecode import Alphabet, BeamSearchDecoderCTC
 from pyctcdecode.language_model import AbstractLanguageModel
 
+from ..arguments import string
 from ..errors import InputError
 from ..files.atomic import write_atomically
 from ..files.lines import read_whole
@@ -54,7 +55,7 @@ class CtcLanguageModel(AbstractLanguageModel):  # type: ignore[misc]
         self.unk_score_offset, self.score_boundary = unk_score_offset, score_boundary
         self._words = WordScorer(lm)
         self._context = context
-        self._after_context = lm.start(context) if context else None
+        self._after_context = lm.start(context) if string(context, "context") else None
 
     def reset_params(self, **params: float) -> None:
         """Change the weights, as the decoder's own `reset_params` asks."""

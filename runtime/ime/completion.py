@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arguments import whole_number
+from ..arguments import string, whole_number
 from ..errors import InputError
 from ..lazy import lazy
 from ..model import LanguageModel
@@ -100,9 +100,7 @@ class Completer:
         `log_prob` is the probability that the candidate was meant. `word` may be two words, if
         the space between them is in doubt.
         """
-        for text in word, context:
-            if not isinstance(text, str):
-                raise InputError(f"Expected text, not {text!r:.60}.")
+        word, context = string(word, "word"), string(context, "context")
         k = whole_number(k, "k", 1)
         self.memory.refresh()
         start, typed, end = _peel(word)
@@ -145,7 +143,7 @@ class Completer:
 
         Anything with a digit in it is left out, since it may be a code or an amount.
         """
-        word = _cleaned(word)
+        word, context = _cleaned(word), string(context, "context")
         if not self.learning or not word or any(map(str.isdigit, word)):
             return
         after = _last_word(context)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..arguments import bad_index, indices, listed
+from ..arguments import bad_index, indices, listed, string
 from ..errors import InputError
 from ..lazy import lazy
 from ..text.characters import MARKER
@@ -69,10 +69,8 @@ class Encoder:
 
     def encode_context(self, context: str) -> list[Token]:
         """Return the tokens of a context. A newline ends a sentence, if one has begun."""
-        if not isinstance(context, str):
-            raise InputError(f"Expected text as the context, not {context!r:.60}.")
         tokens: list[Token] = []
-        for line in context.split("\n"):
+        for line in string(context, "context").split("\n"):
             if tokens and tokens[-1] != END:
                 tokens.append(END)
             tokens += self.encode(self.tokenize(line))[0]

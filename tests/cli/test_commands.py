@@ -28,6 +28,7 @@ def test_text_goes_through_every_stage(workshop, lmtool):
     assert "runs" in exported.stderr
     assert "MB, int8" in exported.stdout
 
+    assert "control characters  drop" in lmtool("info", "model.onnx").stdout
     facts = json.loads(lmtool("info", "model.onnx", "--json").stdout)
     expected = {"format_version": 2, "embedding": 11, "hidden": 19, "layers": 1}
     assert facts.items() >= (expected | {"precision": "int8", "punctuation": "drop"}).items()

@@ -158,7 +158,8 @@ def test_a_state_is_left_alone_by_later_calls_and_pickles(lm):
     for _ in range(3):
         streams.step(ids)
     expected = lm.log_probs(lm.step(lm.start(), 5)[1])
-    close(lm.log_probs(pickle.loads(pickle.dumps(state))), expected)
+    for protocol in range(pickle.HIGHEST_PROTOCOL + 1):
+        close(lm.log_probs(pickle.loads(pickle.dumps(state, protocol))), expected)
 
 
 def test_a_step_does_no_python_work_for_each_row(lm):

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Literal, NamedTuple, get_args
 
-from ...arguments import whole_number
+from ...arguments import string, whole_number
 from ...errors import InputError
 from ..completion import Completer
 from ..pinyin import PinyinInput
@@ -73,8 +73,7 @@ class Session(ABC):
             raise InputError(
                 f"field must be one of {', '.join(get_args(Field))}, not {field!r:.60}."
             )
-        if not isinstance(context, str | None):
-            raise InputError(f"Expected text as the context, not {context!r:.60}.")
+        context = None if context is None else string(context, "context")
         self._field = field or self._field
         self._source.learning = self._field == "text"
         self._start()
@@ -83,8 +82,7 @@ class Session(ABC):
 
     def follow(self, context: str) -> None:
         """Take the application's word for the text before the cursor, unless keys are waiting."""
-        if not isinstance(context, str):
-            raise InputError(f"Expected text as the context, not {context!r:.60}.")
+        context = string(context, "context")
         is_same = self._is_known and context[-200:] == self._text[-200:]
         if not (self.view.preedit or is_same):
             self.reset(context)

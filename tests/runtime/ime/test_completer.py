@@ -276,3 +276,10 @@ def test_numbers_and_private_fields_are_not_learned(lm):
     completer.learning = False
     completer.learn("swordfish", "password ")
     assert len(completer.memory) == 0
+
+
+def test_a_context_that_is_not_text_is_refused(lm):
+    completer = Completer(lm)
+    for call in completer.learn, completer.correct:
+        with pytest.raises(InputError, match="text as the context"):
+            call("cat", context=np.array([4, 5]))
