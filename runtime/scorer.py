@@ -96,6 +96,8 @@ class Scorer:
     def log_probs(self, states: Sequence[State], columns: Ids | None = None) -> Floats:
         """Return the distributions [B, V] of one or more states, or [B, K] for the ids [K]."""
         once, rows = self.distinct(states)
+        if columns is not None and not len(columns):
+            return np.empty((len(states), 0), np.float32)
         found = self._ask(once, lambda pool, slots: pool.log_probs(slots, columns))
         return found if len(once) == len(states) else found[rows]
 
@@ -235,7 +237,7 @@ class Scorer:
 
     def _value(self, state: State) -> Floats:
         if state._after is None:
-            _, state._after = self.engine.step(state._before, state._token, END)
+            _, state._after = self.engine.step(state._before, state._token, None)
         return state._after
 
     def _walk(self, state: State, tokens: Sequence[Token], targets: Ids) -> tuple[Floats, State]:

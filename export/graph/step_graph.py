@@ -73,6 +73,9 @@ class StepGraph:
             return source.model(*({name: ports[name] for name in side} for side in sides))
 
         parts = {name: cut(graph, *sides) for name, sides in cuts.items()}
+        if len(self._bands.tables) > 1 and self._network.own_encoder is None:
+            for band in range(len(self._bands.tables)):
+                parts[f"embed.{band}"] = cut(_for_band(graph, band), *cuts["embed"])
         ports["state"] = ports["next_state"] = np.float32, [1, self.state_size]
         parts["walk"] = cut(over_time(graph, self._loops), core, ["features", "next_state"])
         return parts
@@ -150,3 +153,12 @@ class StepGraph:
         first, *shares = graph.split(outputs[0], [bands.edges[1]] + [1] * (len(outputs) - 1))
         later = [graph.op("Add", *pair) for pair in zip(outputs[1:], shares, strict=True)]
         graph.op("Concat", first, *later, axis=1, name="log_probs")
+
+
+def _for_band(source: Graph, band: int) -> Graph:
+    """Return `source` for tokens that are all of one band."""
+    graph = Graph()
+    graph.constants |= source.constants
+    own = onnx.helper.make_node("Identity", [f"vectors.{band}"], ["vectors"])
+    graph.nodes = [own if node.output[0] == "vectors" else node for node in source.nodes]
+    return graph

@@ -5,11 +5,11 @@ A *context* is a run of tokens that the table has successors for, and it goes by
 `Table.depth`, so "contexts" are always [..., depth] with the shortest first.
 """
 
-import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from copy import copy
 from itertools import repeat
+from math import exp, log
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from ..vocabulary.ids import END
 Ids = NDArray[np.int64]
 Floats = NDArray[np.float32]
 Chances = NDArray[np.float64]
+LogProbs = NDArray[np.floating]
 Contexts = Sequence[int]
 
 # An entry's byte: whether it is its context's first, whether it is a context itself, and a level.
@@ -35,19 +36,13 @@ MOST_DEPTH = 7
 # A state holds a context's number as float32, and there are no more contexts than entries.
 MOST_ENTRIES = (1 << 24) - 1
 # Beyond so many look-ups, a binary search in numpy overtakes Python's own.
-_FEW = 300
+_FEW = 250
 # Up to so many rows, `step` for each is faster than numpy for all.
-_FEW_ROWS = 10
-# Likewise for laying out the entries of a context.
-_FEW_ENTRIES = 12
+_FEW_ROWS, _FEW_STEPS = 8, 16
 # Of a lone table's unigram probability, this is shared evenly, for the tokens that it never saw.
 UNCOUNTED_SHARE = 0.01
-_CONTEXTS_AT_ONCE = 1024
-_BYTES_AT_ONCE = 1 << 17
-# `spread` lays entries out by token in at most so many bytes at once, to stay in the cache.
-_LAID_BYTES = 1 << 19
-# Up to so many tokens, that is also the fastest way to whole distributions.
-_SMALL_VOCABULARY = 1000
+# A table is indexed in parts of these sizes, which keeps the memory low.
+_CONTEXTS_AT_ONCE, _BYTES_AT_ONCE = 1 << 11, 1 << 17
 # By a byte of flags, lowest bit first, and a bit: how many flags are set up to and including it.
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], 1, bitorder="little")
 _FLAGS_UP_TO = _BITS.cumsum(1, np.uint8)
@@ -56,7 +51,6 @@ _POWERS, _BIT_LENGTHS = 1 << np.arange(8), np.array([n.bit_length() for n in ran
 # Added to every probability, so that none has an infinite logarithm. float32 can hold it.
 SMALLEST = 1e-37
 _RATIOS: list[float] = RATIOS.tolist()
-_RATIOS32 = RATIOS.astype(np.float32)
 
 
 class Table:
@@ -76,29 +70,31 @@ class Table:
         self.size, self.depth = len(codes) - len(words), len(self.weights) - 1
         if self.size <= 0 or len(words) > MOST_ENTRIES:
             raise ValueError("its arrays have the wrong lengths")
-        self._entry_codes = codes[self.size :]
+        self.entry_codes = codes[self.size :]
         # Context n has the entries from starts[n] to starts[n + 1].
-        self._starts = _starts(self._entry_codes)
+        self.starts = _starts(self.entry_codes)
         self._numbering, contexts = _numbering(codes)
-        if len(self._starts) != contexts + 2 or self._starts[1] != 0:
+        if len(self.starts) != contexts + 2 or self.starts[1] != 0:
             raise ValueError("its contexts and their entries do not pair up")
         self._check()
         # What each context leaves to shorter ones. Summing all its entries would slow the start,
-        # so a zero stands for one that is not known yet.
-        self._backoffs = np.zeros(len(self._starts) - 1, np.float32)
+        # so a zero stands for one that is not known yet. The extra last says whether all are.
+        self._backoffs = np.zeros(len(self.starts), np.float32)
         self._backoffs[0] = 1
         is_context = codes[: self.size] & IS_CONTEXT > 0
         self._of_token = is_context.cumsum(dtype=np.int32) * is_context
+        self.single_contexts = int(np.count_nonzero(is_context))  # those of one token
         alone = RATIOS.take(codes[: self.size])
         self.unigrams: Chances = alone / alone.sum()
         self.nowhere: Contexts = (0,) * self.depth
+        self._lengths = tuple(range(self.depth, 0, -1))
         # A memoryview gives Python's own numbers, several times faster than an array does.
         self._views = tuple(
             array.data
             for array in (
-                self._starts,
+                self.starts,
                 self.words,
-                self._entry_codes,
+                self.entry_codes,
                 self._numbering,
                 self._backoffs,
                 self._of_token,
@@ -124,30 +120,30 @@ class Table:
 
     def most_successors(self) -> int:
         """Return the most entries that one context has."""
-        return int(np.diff(self._starts).max())
+        return int(np.diff(self.starts).max())
 
-    def step(self, contexts: Contexts, token: int) -> tuple[float, float, Contexts]:
-        """Return `share` and `own(token)` at one place, and the contexts after the token."""
+    def step(self, contexts: Contexts, token: int, other: float) -> tuple[float, Contexts]:
+        """Return the mix's ln P(token), given the other model's, and the contexts after it."""
         starts, words, codes, numbering, backoffs, of_token = self._views
-        after, weights = [0] * (self.depth + 1), None
-        after[0], share, own, left = of_token[token], 1.0, 0.0, 1.0
-        for length in range(self.depth, 0, -1):
+        after, weights, share, own, left = [*self.nowhere], None, 1.0, 0.0, 1.0
+        after[0] = of_token[token]
+        for length in self._lengths:
             if context := contexts[length - 1]:
-                weights = weights or self._weight_rows[length]
-                before = left
-                left *= backoffs[context] or self._sum_entries(context)
-                share -= weights[length] * (before - left)
-                end = starts[context + 1]
-                entry = bisect_left(words, token, starts[context], end)
+                if weights is None:
+                    weights = self._weight_rows[length]
+                weight, end = weights[length], starts[context + 1]
+                kept = left * (backoffs[context] or self._backoff(context))
+                share -= weight * (left - kept)
+                left, entry = kept, bisect_left(words, token, starts[context], end)
                 if entry < end and words[entry] == token:
-                    own += weights[length] * left * _RATIOS[code := codes[entry]]
-                    if code & IS_CONTEXT:
-                        packed = numbering[(place := self.size + entry) >> 3]
-                        after[length] = (packed >> 8) + _FLAG_COUNTS[packed & 255][place & 7]
+                    own += weight * kept * _RATIOS[code := codes[entry]]
+                    if code & IS_CONTEXT and length < self.depth:
+                        packed = numbering[(entry := self.size + entry) >> 3]
+                        after[length] = (packed >> 8) + _FLAG_COUNTS[packed & 255][entry & 7]
         if self.uses_unigrams:
             left *= (weights or self._weight_rows[0])[0]
             share, own = share - left, own + left * self.unigrams.item(token)
-        return share, own, after[:-1]
+        return log(share * exp(other) + own + SMALLEST), after
 
     def after_one(self, contexts: Contexts, token: int) -> Contexts:
         """Return just the last result of `step`, in half its time."""
@@ -164,11 +160,10 @@ class Table:
             after.append(number)
         return after
 
-    def steps(self, contexts: Ids, tokens: Ids) -> tuple[Chances, Chances, Ids]:
+    def steps(self, contexts: Ids, tokens: Ids, others: LogProbs) -> tuple[Chances, Ids]:
         """`step` at many places [N, depth], each with its own token."""
-        entries, (shares, factors) = self._find(contexts, tokens), self.factors(contexts)
-        own = np.einsum("ij,ij->i", factors, self._ratios_of(entries, tokens))
-        return shares, own, self._after(entries[:, :-1], tokens)
+        entries = self._find(contexts, tokens)
+        return self._mix(contexts, entries, tokens, others), self._after(entries[:, :-1], tokens)
 
     def after(self, contexts: Ids, tokens: Ids) -> Ids:
         """Return just the last result of `steps`: the contexts after each token."""
@@ -195,16 +190,21 @@ class Table:
         self.advance(places, rows[:-1], np.concatenate([[END], ids])[:-1], rows[1:])
         return places[1:]
 
+    def warm_up(self) -> None:
+        """Work out every context's backoff now, in about 4 ms for a million entries."""
+        if not self._backoffs.item(-1):
+            for first in range(1, len(self.starts) - 1, _CONTEXTS_AT_ONCE):
+                if not self._backoffs.item(first):
+                    self._backoff(first)
+            self._backoffs[-1] = 1
+
     def masses(self, contexts: Ids) -> tuple[Chances, Ids]:
         """Return what is left [B, depth + 2] below each length, and the longest length [B].
 
         Column k + 1 less column k is the probability that comes from the context of k tokens.
         """
+        self.warm_up()
         backoffs = self._backoffs.take(contexts)
-        if not backoffs.all():
-            for block in np.unique(contexts[backoffs == 0] // _CONTEXTS_AT_ONCE).tolist():
-                self._sum_entries(block * _CONTEXTS_AT_ONCE)
-            backoffs = self._backoffs[contexts]
         left = np.ones((len(contexts), self.depth + 2))
         left[:, 0] = 0
         np.multiply.accumulate(backoffs[:, ::-1], 1, np.float64, left[:, -2:0:-1])
@@ -214,7 +214,7 @@ class Table:
     def factors(self, contexts: Ids) -> tuple[Chances, Chances]:
         """Return `share` [B], and the factors [B, depth + 1] that turn `ratios` into `own`."""
         if len(contexts) <= _FEW_ROWS:
-            rows = np.array(list(map(self._factors_at, contexts.tolist())))
+            rows = np.array(list(map(self.factors_at, contexts.tolist())))
             rows = rows.reshape(-1, self.depth + 2)
             return rows[:, -1], rows[:, :-1]
         left, longest = self.masses(contexts)
@@ -227,77 +227,32 @@ class Table:
         """Return [N, depth + 1]: each target's unigram probability, then its entries' ratios."""
         return self._ratios_of(self._find(contexts, targets), targets)
 
-    def mix(self, contexts: Ids, targets: Ids, other: NDArray[np.floating]) -> Chances:
-        """Return ln P(targets[i] | contexts[i]), given the other model's log-probabilities."""
-        if len(targets) <= _FEW_ROWS:
-            rows = zip(contexts.tolist(), targets.tolist(), other.tolist(), strict=True)
-            return np.array([blend(own, *self.step(at, target)[:2]) for at, target, own in rows])
-        shares, factors = self.factors(contexts)
-        own = np.einsum("ij,ij->i", factors, self.ratios(contexts, targets))
-        return blend_all(other, shares, own)
+    def mix(self, contexts: Ids, targets: Ids, others: LogProbs) -> Chances:
+        """Return just the first result of `steps`: ln P(targets[i] | contexts[i])."""
+        if len(targets) <= _FEW_STEPS:
+            found = map(self.step, contexts.tolist(), targets.tolist(), others.tolist())
+            return np.array([log_prob for log_prob, _ in found])
+        return self._mix(contexts, self._find(contexts, targets), targets, others)
 
-    def spread(self, contexts: Ids, columns: Ids | None = None) -> tuple[Floats, Floats]:
-        """Return `share` [B, 1], and `own` for every token [B, V] or for the ids `columns`."""
-        if columns is None and (self.size > _SMALL_VOCABULARY or len(contexts) == 1):
-            own = np.zeros((len(contexts), self.size), np.float32)
-            pairs = zip(contexts.tolist(), own, strict=True)
-            return np.array([self.spread_one(*pair)[:1] for pair in pairs], np.float32), own
-        shares, factors = (array.astype(np.float32) for array in self.factors(contexts))
-        # A beam's rows share most of their contexts, and bytes are the cheapest to lay out.
-        numbers = contexts.ravel().tolist()
-        distinct = {context: row for row, context in enumerate(set(numbers))}
-        once, size = list(distinct), max(_LAID_BYTES // self.size, 1)
-        parts = (self._laid(once[first : first + size]) for first in range(0, len(once), size))
-        codes = np.concatenate([p if columns is None else p.take(columns, 1) for p in parts])
-        rows = np.array([distinct[context] for context in numbers]).reshape(contexts.shape)
-        own = np.matmul(factors[:, None, 1:], _RATIOS32.take(codes).take(rows, 0))[:, 0]
-        if self.uses_unigrams:
-            unigrams = self.unigrams if columns is None else self.unigrams[columns]
-            own += factors[:, :1] * unigrams.astype(np.float32)
-        return shares[:, None], own
-
-    def spread_one(self, contexts: Contexts, zeros: Floats | None = None) -> tuple[float, Floats]:
-        """Return `share`, and `own` for every token [V], at one place. That is put into `zeros`."""
-        own = np.zeros(self.size, np.float32) if zeros is None else zeros
-        (starts, words, codes), (alone, *scales, share) = (
-            self._views[:3],
-            self._factors_at(contexts),
-        )
-        for context, scale in zip(contexts, scales, strict=True):
-            first, end = starts[context], starts[context + 1]
-            if end - first > _FEW_ENTRIES:
-                ratios = (_RATIOS32 * scale).take(self._entry_codes[first:end])
-                np.add.at(own, self.words[first:end], ratios)
-            else:
-                for entry in range(first, end):
-                    own[words[entry]] += scale * _RATIOS[codes[entry]]
-        if alone:
-            own += alone * self.unigrams
-        return share, own
-
-    def _laid(self, contexts: list[int]) -> NDArray[np.uint8]:
-        """Return the code [C, V] of every token in each context, which is 0 without an entry."""
-        starts, words, codes = self._views[:3]
-        spans = [slice(starts[context], starts[context + 1]) for context in contexts]
-        laid = np.zeros((len(contexts), self.size), np.uint8)
-        cells = np.arange(0, laid.size, self.size).repeat([s.stop - s.start for s in spans])
-        cells += np.frombuffer(b"".join([words[span] for span in spans]), self.words.dtype)
-        laid.ravel()[cells] = np.frombuffer(b"".join([codes[span] for span in spans]), np.uint8)
-        return laid
-
-    def _factors_at(self, contexts: Contexts) -> list[float]:
+    def factors_at(self, contexts: Contexts) -> list[float]:
         """Return the `factors` of one place, and then its `share`."""
         backoffs, weights = self._views[4], None
         factors, share, left = [0.0] * (self.depth + 2), 1.0, 1.0
-        for length in range(self.depth, 0, -1):
+        for length in self._lengths:
             if context := contexts[length - 1]:
                 weights, before = weights or self._weight_rows[length], left
-                left *= backoffs[context] or self._sum_entries(context)
+                left *= backoffs[context] or self._backoff(context)
                 share -= weights[length] * (before - left)
                 factors[length] = weights[length] * left
         factors[0] = (weights or self._weight_rows[0])[0] * left
         factors[-1] = share - factors[0]
         return factors
+
+    def _mix(self, contexts: Ids, entries: Ids, targets: Ids, others: LogProbs) -> Chances:
+        shares, factors = self.factors(contexts)
+        own = np.einsum("ij,ij->i", factors, self._ratios_of(entries, targets))
+        log_probs: Chances = np.log(shares * np.exp(others, dtype=np.float64) + own + SMALLEST)
+        return log_probs
 
     def _weigh(self, weights: Chances) -> None:
         self.weights, self.uses_unigrams = weights, bool(weights[:, 0].any())
@@ -310,7 +265,7 @@ class Table:
         if not len(asked):
             return entries
         own, wanted = contexts.ravel()[asked], tokens[asked // contexts.shape[1]]
-        places, lasts = self._starts.take(own), self._starts[1:].take(own) - 1
+        places, lasts = self.starts.take(own), self.starts[1:].take(own) - 1
         if len(asked) <= _FEW:
             ranges = wanted.tolist(), places.tolist(), lasts.tolist()
             found = map(bisect_left, repeat(self._views[1]), *ranges)
@@ -326,7 +281,7 @@ class Table:
         ratios = np.zeros((len(targets), self.depth + 1))
         ratios[:, 0] = self.unigrams[targets]
         if len(self.words):
-            ratios[:, 1:] = RATIOS.take(self._entry_codes.take(entries)) * (entries >= 0)
+            ratios[:, 1:] = RATIOS.take(self.entry_codes.take(entries)) * (entries >= 0)
         return ratios
 
     def _after(self, entries: Ids, tokens: Ids) -> Ids:
@@ -343,14 +298,14 @@ class Table:
         contexts: Ids = numbers * (packed >> bits & (entries >= 0))
         return contexts
 
-    def _sum_entries(self, context: int) -> float:
+    def _backoff(self, context: int) -> float:
         """Work out the backoffs of a context and its neighbours, and return its own."""
-        block = context - context % _CONTEXTS_AT_ONCE
-        first, end = max(block, 1), min(block + _CONTEXTS_AT_ONCE, len(self._backoffs))
-        starts = self._starts[first : end + 1]
-        ratios = RATIOS.take(self._entry_codes[starts[0] : starts[-1]])
-        self._backoffs[first:end] = 1 / (1 + np.add.reduceat(ratios, starts[:-1] - starts[0]))
-        return float(self._backoffs[context])
+        first = context - (context - 1) % _CONTEXTS_AT_ONCE
+        starts = self.starts[first : first + _CONTEXTS_AT_ONCE + 1]
+        ratios = RATIOS.take(self.entry_codes[starts[0] : starts[-1]])
+        sums = np.add.reduceat(ratios, starts[:-1] - starts[0])
+        self._backoffs[first : first + len(sums)] = 1 / (1 + sums)
+        return self._backoffs.item(context)
 
     def _check(self) -> None:
         square = self.weights.shape == (self.depth + 1,) * 2 and 1 <= self.depth <= MOST_DEPTH
@@ -383,17 +338,6 @@ def read_tables(file: ModelFile) -> list[Table]:
             f"{file.name} has a damaged table of counts: {error}. Export it again."
         ) from error
     return tables
-
-
-def blend(other: float, share: float, own: float) -> float:
-    """Return the mix's log-probability of a token, given the other model's."""
-    return math.log(share * math.exp(other) + own + SMALLEST)
-
-
-def blend_all(others: NDArray[np.floating], shares: Chances, own: Chances) -> Chances:
-    """`blend` for arrays."""
-    log_probs: Chances = np.log(shares * np.exp(others, dtype=np.float64) + own + SMALLEST)
-    return log_probs
 
 
 def table_log_probs(tables: Sequence[Table], ids: NDArray[np.integer]) -> Chances:

@@ -44,12 +44,12 @@ class CpuEngine:
         # A decoder asks one state about many tokens in a row, and a keyboard predicts, then steps.
         self._recent: tuple[Floats, Outputs] = np.empty(0, np.float32), {}
 
-    def step(self, state: Floats, token: Token | None, target: int) -> tuple[float, Floats]:
+    def step(self, state: Floats, token: Token | None, target: int | None) -> tuple[float, Floats]:
         if token is None:
             outputs = self.outputs(state)
         else:
             state, outputs = self.feed_one(state, token)
-        return self.softmax.score_one(state, outputs, target), state
+        return 0.0 if target is None else self.softmax.score_one(state, outputs, target), state
 
     def walk(self, state: Floats, tokens: Sequence[Token], targets: Ids) -> tuple[Floats, Floats]:
         fed = token_array(tokens) if self.spells else np.array(tokens, np.int64)

@@ -21,7 +21,7 @@ Found = tuple[Ids, Ids, Floats]
 class Pool(Protocol):
     """Numbered slots for states, in the memory where the model runs. For one thread at a time.
 
-    No array of slots is empty. A pool may put an `advance` off until the next call, and does both
+    No array is empty. A pool may put an `advance` off until the next call, and does both
     in one run if that call asks about the same slots. So leave its arguments as they are till then.
     """
 
@@ -65,8 +65,11 @@ class Engine(Protocol):
     tree_slots: int  # how many of a tree's nodes are best advanced before they are scored
     tables: Sequence[Any]  # the tables of counts that it mixes with the network
 
-    def step(self, state: Floats, token: Token | None, target: int) -> tuple[float, Floats]:
-        """Feed `token`, if any, to a state [1, S]; return ln P(target) there, and that state."""
+    def step(self, state: Floats, token: Token | None, target: int | None) -> tuple[float, Floats]:
+        """Feed `token`, if any, to a state [1, S]; return ln P(target) there, and that state.
+
+        Without a target, that score means nothing.
+        """
 
     def walk(self, state: Floats, tokens: Sequence[Token], targets: Ids) -> tuple[Floats, Floats]:
         """Feed tokens in turn to a state [1, S]; return each target's score, and the last state.

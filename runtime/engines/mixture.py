@@ -6,11 +6,13 @@ tokens than the inner engine, which reads those as `<unk>` and gives them no pro
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from struct import Struct
 
 import numpy as np
 
-from ..counts.table import SMALLEST, Contexts, Table, blend, blend_all
+from ..counts.spreading import Spreader
+from ..counts.table import SMALLEST, Contexts, Table
 from ..vocabulary.ids import END, UNKNOWN, Token, Tokens, ids_of
 from .interface import Engine, Floats, Found, Ids, Pool, blocks
 from .ranking import best_of_each_row, joined, kth_best, places
@@ -20,19 +22,19 @@ BLOCK_VALUES = 1 << 20
 # Up to so many scores, looking each up is cheaper than laying out their contexts' entries.
 FEW_SCORES = 200
 # Up to so many rows, `Table.step` for each is faster than numpy for all.
-FEW_ROWS, REMEMBERED_STEPS = 40, 4096
+FEW_ROWS, REMEMBERED_STEPS = 28, 4096
 # `top` mixes at least so many of the commonest tokens, to learn what the others must beat.
 COMMON_TOKENS = 1000
 # To beat that, a rarer token must get this part of it from the inner engine, or the rest from the
 # table. So the inner engine can skip as many bands as it would alone.
-INNER_PART = 0.88
+INNER_PART = 0.8
 
 
 class Mixture:
     """See `Engine`."""
 
     def __init__(self, inner: Engine, table: Table) -> None:
-        self.inner, self.table = inner, table
+        self.inner, self.table, self.spreader = inner, table, Spreader(table)
         self.tables: Sequence[Table] = [*inner.tables, table]
         self.device, self.size, self.spells = inner.device, table.size, inner.spells
         self.tree_tokens, self.tree_slots = inner.tree_tokens, inner.tree_slots
@@ -41,23 +43,26 @@ class Mixture:
         self.start = self._join(inner.start[0], table.nowhere), inner.start[1]
         # The last step's state, its two parts, its target and the contexts after that. A stream
         # feeds that target next, and the inner engine knows its own last state by identity.
-        self._recent = self.start[0], inner.start[0], table.nowhere, -1, table.nowhere
+        self._recent: tuple[Floats, Floats, Contexts, int | None, Contexts]
+        self._recent = self.start[0], inner.start[0], table.nowhere, None, table.nowhere
 
-    def step(self, state: Floats, token: Token | None, target: int) -> tuple[float, Floats]:
+    def step(self, state: Floats, token: Token | None, target: int | None) -> tuple[float, Floats]:
         known, inner, contexts, asked, after = self._recent
         if known is not state:
-            (inner, contexts), asked = self._split(state), -1
+            (inner, contexts), asked = self._split(state), None
+        size = self.inner.size
         if token is not None:
             contexts = after if token == asked else self._after(contexts, token)
-            if isinstance(token, int) and token >= self.inner.size:
+            if size < self.size and isinstance(token, int) and token >= size:
                 token = UNKNOWN
-        is_new = target >= self.inner.size
-        log_prob, inner = self.inner.step(inner, token, UNKNOWN if is_new else target)
+        is_known = target is not None and target < size
+        log_prob, inner = self.inner.step(inner, token, target if is_known else None)
         if token is not None:
             state = self._join(inner, contexts)
-        share, own, after = self.table.step(contexts, target)
+        if target is not None:
+            log_prob, after = self.table.step(contexts, target, log_prob if is_known else -math.inf)
         self._recent = state, inner, contexts, target, after
-        return blend(-math.inf if is_new else log_prob, share, own), state
+        return log_prob, state
 
     def walk(self, state: Floats, tokens: Sequence[Token], targets: Ids) -> tuple[Floats, Floats]:
         (inner, contexts), size = self._split(state), self.inner.size
@@ -66,12 +71,12 @@ class Mixture:
             fed = [UNKNOWN if isinstance(t, int) and t >= size else t for t in tokens]
         log_probs, inner = self.inner.walk(inner, fed, self.inner_ids(targets))
         if len(targets):
-            mixed, asked, after = [], -1, contexts
+            mixed, asked, after, step = [], -1, contexts, self.table.step
             others = self.without_new(log_probs, targets).tolist()
             for token, target, other in zip(tokens, targets.tolist(), others, strict=True):
                 contexts = after if token == asked else self._after(contexts, token)
-                share, own, after = self.table.step(contexts, asked := target)
-                mixed.append(blend(other, share, own))
+                log_prob, after = step(contexts, asked := target, other)
+                mixed.append(log_prob)
             log_probs = np.array(mixed, np.float32)
         else:
             for token in tokens[-self.table.depth :]:
@@ -83,6 +88,7 @@ class Mixture:
 
     def warm_up(self) -> None:
         self.inner.warm_up()
+        self.table.warm_up()
 
     def inner_ids(self, ids: Ids) -> Ids:
         """Return `ids`, with `<unk>` for those that the inner engine lacks."""
@@ -111,6 +117,7 @@ class _MixedPool:
 
     def __init__(self, engine: Mixture, slots: int) -> None:
         self._engine, self._table, self._inner = engine, engine.table, engine.inner.pool(slots)
+        self._spreader = engine.spreader
         self._contexts = np.zeros((slots, engine.table.depth), np.int64)
         # A token that was scored is usually fed next, and one look-up serves both. A few rows keep
         # the contexts after it here, by the contexts before it and the token.
@@ -147,18 +154,18 @@ class _MixedPool:
         if len(rows) > FEW_ROWS:
             if len(rows) != len(slots):  # Only one token can be kept for each slot.
                 return self._table.mix(contexts, targets, others).astype(np.float32)
-            shares, owns, after = self._table.steps(contexts, targets)
+            mixed, after = self._table.steps(contexts, targets, others)
             if self._scored is None:
                 self._scored = np.full((len(self._contexts), 2 * self._table.depth + 1), -1)
             self._scored[asked_slots] = np.concatenate([contexts, targets[:, None], after], 1)
-            return blend_all(others, shares, owns).astype(np.float32)
+            return mixed.astype(np.float32)
         if len(self._next) > REMEMBERED_STEPS:
             self._next.clear()
         step, scores = self._table.step, []
         asked = zip(contexts.tolist(), targets.tolist(), others.tolist(), strict=True)
         for at, id_, other in asked:
-            share, own, self._next[(*at, id_)] = step(at, id_)
-            scores.append(blend(other, share, own))
+            log_prob, self._next[(*at, id_)] = step(at, id_, other)
+            scores.append(log_prob)
         return np.array(scores, np.float32)
 
     def log_probs(self, slots: Ids, columns: Ids | None = None) -> Floats:
@@ -175,7 +182,7 @@ class _MixedPool:
                 mixed = self._table.mix(*pairs, log_probs.ravel())
                 return mixed.astype(np.float32).reshape(log_probs.shape)
         for rows in self._blocks(slots):
-            shares, own = self._table.spread(contexts[rows], columns)
+            shares, own = self._spreader.spread(contexts[rows], columns)
             mixed32 = np.exp(log_probs[rows], log_probs[rows])
             mixed32 *= shares
             mixed32 += own
@@ -187,13 +194,13 @@ class _MixedPool:
         """Mix the commonest tokens, and then look for rarer ones that beat the best of those."""
         engine, tops = self._engine, []
         first = min(max(COMMON_TOKENS, 4 * count), engine.size)
-        common = np.arange(END, first)
+        common = _ids_up_to(first)
         if len(slots) == 1:
             return self._top_one(slots, common, count)
         for block in self._blocks(slots):
             own_slots = slots[block]
             others = self._inner.log_probs(own_slots, engine.inner_ids(common))
-            shares, own = self._table.spread(self._contexts.take(own_slots, 0))
+            shares, own = self._spreader.spread(self._contexts.take(own_slots, 0))
             chances = np.exp(engine.without_new(others, common), others)
             chances *= shares
             chances += own[:, END:first]
@@ -209,7 +216,7 @@ class _MixedPool:
     def above(self, slots: Ids, first: int, floors: Floats) -> Found:
         found: list[Found] = []
         for block in self._blocks(slots):
-            shares, own = self._table.spread(self._contexts.take(slots[block], 0))
+            shares, own = self._spreader.spread(self._contexts.take(slots[block], 0))
             rivals = self._rivals(slots[block], first, np.exp(floors[block]), shares[:, 0], own)
             found += [(rows + block.start, ids, chances) for rows, ids, chances in rivals]
         rows, ids, chances = joined(found)
@@ -233,25 +240,30 @@ class _MixedPool:
         """`top` for one slot, as a keyboard asks it, in half the numpy calls."""
         engine, first = self._engine, END + len(common)
         others = self._inner.log_probs(slot, engine.inner_ids(common))[0]
-        share, own = self._table.spread_one(self._contexts[slot.item()].tolist())
-        chances = np.exp(engine.without_new(others, common), others)
-        chances *= share
-        chances += own[END:first]
-        ids = chances.argpartition(-count)[-count:]
-        chances, ids = chances[ids], ids + END
+        share, own = self._spreader.spread_one(self._contexts[slot.item()].tolist())
+        # `own` becomes the whole mix wherever that may be among the best.
+        chances = own[END:first]
+        chances += share * np.exp(engine.without_new(others, common), others)
+        ids = chances.argpartition(-count)[-count:] + END
         if first < engine.size:
-            bar = chances.item(0)
+            bar, rare = own.item(ids.item(0)), own[first:]
+            likely = (rare > (1 - INNER_PART) * bar).nonzero()[0] + first
+            found: dict[int, float] = {}
             if first < engine.inner.size:
                 floor = math.log((INNER_PART * bar + SMALLEST) / max(share, SMALLEST))
-                _, rare, others = self._inner.above(slot, first, np.array([floor], np.float32))
-                if len(rare):
-                    chances = np.concatenate([chances, share * np.exp(others) + own[rare]])
-                    ids, own[rare] = np.concatenate([ids, rare]), 0
-            if len(rare := (own[first:] > (1 - INNER_PART) * bar).nonzero()[0]):
-                rare += first
-                others = self._other(slot, np.zeros(len(rare), np.int64), rare)
-                chances = np.concatenate([chances, share * np.exp(others) + own[rare]])
-                ids = np.concatenate([ids, rare])
+                _, above, others = self._inner.above(slot, first, np.array([floor], np.float32))
+                found.update(zip(above.tolist(), others.tolist(), strict=True))
+            if len(likely):
+                others = self._other(slot, np.zeros(len(likely), np.int64), likely)
+                found.update(zip(likely.tolist(), others.tolist(), strict=True))
+            cells, better = own.data, []
+            for id_, other in found.items():
+                cells[id_] += share * math.exp(other)
+                if cells[id_] > bar:
+                    better.append(id_)
+            if better:
+                ids = np.concatenate([ids, better])
+        chances = own.take(ids)
         best = chances.argsort()[None, : -count - 1 : -1]
         return np.log(chances.take(best) + np.float32(SMALLEST)), ids.take(best)
 
@@ -260,7 +272,7 @@ class _MixedPool:
     ) -> list[Found]:
         """Find each token from `first` on whose probability may beat `bars`, with that probability.
 
-        `shares` [B] and `own` [B, V] are from `Table.spread`. This writes to `own`.
+        `shares` [B] and `own` [B, V] are from `Spreader.spread`. This writes to `own`.
         """
         found: list[Found] = []
         if first < self._engine.inner.size:
@@ -282,3 +294,8 @@ class _MixedPool:
 
     def _blocks(self, slots: Ids) -> list[slice]:
         return list(blocks(0, len(slots), max(BLOCK_VALUES // self._engine.size, 1)))
+
+
+@lru_cache(maxsize=4)
+def _ids_up_to(end: int) -> Ids:
+    return np.arange(END, end)

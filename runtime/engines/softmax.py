@@ -14,8 +14,8 @@ from .ranking import best_of_each_row, joined, kth_best, places
 # Large batches are cut so that their intermediate values stay in the processor's cache.
 FEWEST_BLOCK_ROWS, BLOCK_VALUES = 24, 1 << 18
 MOST_KEPT_VALUES = 1 << 19
-# Up to so many scores of one state, reading each is faster than sorting them by band in numpy.
-FEW_SCORES = 24
+# Up to so many scores, reading each is faster than sorting them by band in numpy.
+FEW_SCORES = 40
 # The outputs [B, width] that are known for some states, by band.
 Outputs = dict[int, Floats]
 
@@ -56,8 +56,8 @@ class Softmax:
         """Return ln P(targets[i] | features[rows[i]])."""
         if len(self._names) == 1:
             return self._pick(0, features, known, rows, targets)
-        if len(features) == 1 and len(targets) <= FEW_SCORES:
-            return self._score_few(features, known, targets.tolist())
+        if len(targets) <= FEW_SCORES and len(features) <= self.block_rows[0]:
+            return self._score_few(features, known, rows, targets)
         bands = self._bands.take(targets)
         scores = self._pick(0, features, known, rows, np.minimum(targets, self._shares.take(bands)))
         present = bands.tobytes()
@@ -70,14 +70,15 @@ class Softmax:
 
     def log_probs(self, features: Floats, known: Outputs, columns: Ids | None) -> Floats:
         """Return whole distributions [B, V], or [B, K] from just the bands of the ids [K]."""
-        edges, needed = self._edges, list(range(1, len(self._names)))
+        edges = self._edges
+        if len(features) <= self.block_rows[0]:
+            self._output(0, features, known)
+        if known and columns is not None and columns.item(columns.argmax()) < edges[1]:
+            return known[0].take(columns, 1)
+        needed = list(range(1, len(self._names)))
         if columns is not None and needed:
             present = self._bands.take(columns).tobytes()
             needed = [band for band in needed if band in present]
-        if len(features) <= self.block_rows[0]:
-            self._output(0, features, known)
-        if columns is not None and not needed and known:
-            return known[0].take(columns, 1)
         width = edges[-1] if columns is None else len(columns)
         log_probs = np.empty((len(features), width), np.float32)
         for rows in blocks(0, len(features), FEWEST_BLOCK_ROWS):
@@ -143,14 +144,24 @@ class Softmax:
         kept = ids >= first
         return rows[kept], ids[kept], scores[kept]
 
-    def _score_few(self, features: Floats, known: Outputs, targets: list[int]) -> Floats:
-        head, edges, scores = self._output(0, features, known), self._edges, []
-        for target in targets:
+    def _score_few(self, features: Floats, known: Outputs, rows: Ids, targets: Ids) -> Floats:
+        head, edges, scores = self._output(0, features, known).data, self._edges, []
+        later: dict[int, list[tuple[int, int, int]]] = {}
+        for row, target in zip(rows.tolist(), targets.tolist(), strict=True):
             if band := self._band_list[target]:
-                within = self._output(band, features, known).item(target - edges[band])
-                scores.append(head.item(edges[1] + band - 1) + within)
+                later.setdefault(band, []).append((len(scores), row, target - edges[band]))
+                target = edges[1] + band - 1
+            scores.append(head[row, target])
+        for band, asked in later.items():
+            if band in known or len(features) == 1:
+                within = self._output(band, features, known).data
+                for place, row, column in asked:
+                    scores[place] += within[row, column]
             else:
-                scores.append(head.item(target))
+                lines = list({row for _, row, _ in asked})
+                within = self.band(band, features.take(lines, 0)).data
+                for place, row, column in asked:
+                    scores[place] += within[lines.index(row), column]
         return np.array(scores, np.float32)
 
     def _later_above(

@@ -262,7 +262,7 @@ def test_a_state_from_another_model_is_refused(workshop, lm):
 
 def test_tokens_too_rare_to_keep_a_vector_for_score_the_same(lm, monkeypatch):
     monkeypatch.setattr(input_vectors, "FEWEST_KEPT", 10)
-    monkeypatch.setattr(input_vectors, "KEPT_SHARE_OF_FILE", 0)
+    monkeypatch.setattr(input_vectors, "KEPT_BYTES", 0)
     forgetful, texts = LanguageModel(lm.path, "cpu"), random_texts(400)
     assert np.array_equal(forgetful.score_batch(texts), lm.score_batch(texts))
     for text in texts[:20]:

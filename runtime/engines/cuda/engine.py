@@ -57,7 +57,8 @@ class CudaEngine:
         # A device that cannot run the model should say so now, while "auto" can still choose.
         self.step(*self.start, END)
 
-    def step(self, state: Floats, token: Token | None, target: int) -> tuple[float, Floats]:
+    def step(self, state: Floats, token: Token | None, target: int | None) -> tuple[float, Floats]:
+        target = target or 0
         band = bisect_right(self._edges, target) - 1
         with self._lock:
             replay = self._replays.get(self._steps[token is not None, band], 1)

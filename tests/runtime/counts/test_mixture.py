@@ -147,8 +147,8 @@ def test_a_wide_beam_reuses_a_look_up_only_for_the_same_contexts_and_token(count
 
 def test_a_large_vocabularys_ways_give_the_same_distributions(counted, monkeypatch):
     _, states, rows = follow(counted, [0, 1, 0, 0, 2, 0, 0, 1])
-    monkeypatch.setattr("lmtool.runtime.counts.table._SMALL_VOCABULARY", 0)
-    monkeypatch.setattr("lmtool.runtime.counts.table._LAID_BYTES", 3 * rows.shape[1])
+    monkeypatch.setattr("lmtool.runtime.counts.spreading.FEW_COLUMNS", 2)
+    monkeypatch.setattr("lmtool.runtime.counts.spreading.LAID_BYTES", 3 * rows.shape[1])
     np.testing.assert_allclose(counted.log_probs_batch(states), rows, atol=1e-4)
     columns = np.arange(rows.shape[1])[::-1]
     np.testing.assert_allclose(counted.log_probs_batch(states, columns), rows[:, ::-1], atol=1e-4)

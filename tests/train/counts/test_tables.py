@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lmtool.runtime.counts.spreading import Spreader
 from lmtool.runtime.counts.table import LEVEL_STEP, table_log_probs
 from lmtool.train.counts import counting
 from lmtool.train.counts.counting import LONG_SENTENCE, count_ngrams, merged
@@ -86,7 +87,7 @@ def test_an_unpruned_table_agrees_with_the_plain_model(sentences, order):
     table = Estimator(count_ngrams(flat(sentences), SIZE, order)).table()
     expected = plain_model(plain_counts(sentences, order), order)
     for sentence in sentences[:5]:
-        shares, found = table.spread(table.contexts_in(flat([sentence])))
+        shares, found = Spreader(table).spread(table.contexts_in(flat([sentence])))
         np.testing.assert_allclose(shares, 0, atol=1e-6)
         np.testing.assert_allclose(found.sum(1), 1, atol=1e-5)
         for end, row in enumerate(found, 1):
@@ -123,7 +124,7 @@ def test_merged_counts_are_the_sum_in_the_grown_vocabulary(first, second):
 def test_drawn_text_has_the_tables_probabilities():
     table = Estimator(count_ngrams(chain(3000, size=12), 12, 3)).table()
     ids = np.concatenate([draw(table, 4000, 4), np.full((4000, 1), END)], 1)
-    chances = table.spread(table.contexts_in(ids.ravel()))[1].reshape(4000, 5, 12)
+    chances = Spreader(table).spread(table.contexts_in(ids.ravel()))[1].reshape(4000, 5, 12)
     for step in range(4):
         drawn = np.eye(12)[ids[:, step]]
         np.testing.assert_allclose(drawn.mean(0), chances[:, step].mean(0), atol=0.03)
@@ -155,7 +156,9 @@ def test_a_pruned_table_fits_its_room_and_gains_from_more():
     for room in 0, 600, 3000, 15_000:
         table = estimator.table(room)
         assert 0.9 * room <= table.codes.nbytes + table.words.nbytes <= max(room, 60)
-        np.testing.assert_allclose(table.spread(table.contexts_in(held))[1].sum(1), 1, atol=1e-5)
+        np.testing.assert_allclose(
+            Spreader(table).spread(table.contexts_in(held))[1].sum(1), 1, atol=1e-5
+        )
         costs.append(-table_log_probs([table], held).mean())
     assert np.all(np.diff(costs) < -0.05)
 
