@@ -42,14 +42,14 @@ def portable_graph(file: ModelFile) -> bytes:
     """(token, state, candidates, k) -> (log_probs, top_log_probs, top_ids, next_state)."""
     graph = Graph("portable.")
     step = FileStep(graph, file)
-    place = step.advance("token", "state")
+    place, state = step.advance("token", "state")
 
     def no_top() -> list[str]:
         return [graph.columns(value, 0, 0) for value in (place.head, "candidates")]
 
     wants_top = graph.op("Greater", "k", graph.ints(0))
     top = graph.choose(wants_top, lambda: step.top(place, "k"), no_top)
-    values = [step.scores(place, "candidates"), *top, place.state]
+    values = [step.scores(place, "candidates"), *top, state]
     inputs: Ports = {
         "token": (np.int64, ["B"]),
         "state": (np.float32, ["B", step.state_size]),

@@ -23,19 +23,17 @@ TOLERANCES = {"fp32": 1e-3, "fp16": 1e-3, "int8": 0.02, "int4": 0.02}
 
 
 class Place(NamedTuple):
-    """The values after a token.
+    """What scores the tokens that follow.
 
     Attributes:
-        state: [B, S]
         features: [B, F] What the softmax reads.
         head: The first band's log-probabilities: of its tokens, then of each later band as a whole.
-        contexts: Those of each table of counts, which are also the last columns of `state`.
+        contexts: Those of each table of counts.
     """
 
-    state: str
     features: str
     head: str
-    contexts: Sequence[str] = ()
+    contexts: Sequence[str]
 
 
 class FileStep:
@@ -55,21 +53,50 @@ class FileStep:
         self._size = counts.size if counts else self._edges[-1]
         self._added = self._size - self._edges[-1]
 
-    def advance(self, token: str, state: str) -> Place:
-        """Feed ids [B] to states [B, S]. A row of zeros stands for the start of a text."""
-        if not self._counts:
-            return self._advance_network(token, state)
-        graph, op = self._graph, self._op
+    def advance(self, token: str, state: str) -> tuple[Place, str]:
+        """Feed ids [B] to states [B, S], and also return the next states.
+
+        A row of zeros stands for the start of a text. The contexts are a state's last columns.
+        """
+        graph, op, counts = self._graph, self._op, self._counts
+        if self._start.any():
+            is_new = op("Equal", op("ReduceL1", state, axes=[1]), graph.floats(0))
+            start = np.pad(self._start, [(0, 0), (0, self.state_size - self._start.size)])
+            state = op("Add", state, op("Mul", graph.cast(is_new, np.float32), graph.floats(start)))
+        before, after = self._network.state_pieces()
         # The longest context of a table has no part in the next token's.
-        widths = [width for depth in self._counts.depths for width in (depth - 1, 1)]
-        state, *columns = graph.split(state, [self._start.size, *widths])
-        contexts = self._counts.advance(columns[::2], token)
-        if self._added:
-            is_known = op("Less", token, graph.ints(self._edges[-1]))
-            token = op("Where", is_known, token, graph.ints(UNKNOWN))
-        place = self._advance_network(token, state)
-        state = op("Concat", place.state, *(graph.cast(c, np.float32) for c in contexts), axis=1)
-        return place._replace(state=state, contexts=contexts)
+        widths = [width for depth in (counts.depths if counts else []) for width in (depth - 1, 1)]
+        pieces = graph.split(state, [*before.values(), *widths])
+        contexts = counts.advance(pieces[len(before) :: 2], token) if counts else []
+        token = self._known(token)
+        name, value = self._network.read(token)
+        given = {"token": token, name: value, **dict(zip(before, pieces, strict=False))}
+        features, head, *pieces = self._network.include(given, "features", "band.0", *after)
+        state = op("Concat", *pieces, *(graph.cast(own, np.float32) for own in contexts), axis=1)
+        return Place(features, head, contexts), state
+
+    def walk(self, tokens: str) -> Place:
+        """Feed the ids [T, N] of N texts from their start. The result has T × N rows.
+
+        Only the recurrence is in the loop. The rest reads its weights once for all tokens.
+        """
+        graph, op, ints = self._graph, self._op, self._graph.ints
+        known, shape = self._known(tokens), op("Shape", tokens)
+        name, values = self._network.read(op("Reshape", known, ints([-1])))
+        values = op("Reshape", values, op("Concat", shape, ints([-1]), axis=0))
+        before, after = self._network.state_pieces()
+        rows = op("Mul", op("Shape", tokens, start=1), ints([1, 0]))
+        starts = graph.split(graph.floats(self._start), list(before.values()))
+        starts = [op("Expand", piece, op("Max", rows, ints(1))) for piece in starts]
+        given = {own: f"{values}.{own}" for own in (*before, "token", name)}
+        body = graph.body(
+            list(given.values()), lambda: self._network.include(given, *after, "features")
+        )
+        results = [f"{values}.result.{index}" for index in range(len(body.outputs))]
+        graph.scan(body, starts, [known, values], results)
+        features = op("Flatten", results[-1], axis=2)
+        contexts = self._counts.along(tokens) if self._counts else []
+        return Place(features, self._band(0, features), contexts)
 
     def log_probs(self, place: Place) -> str:
         """Return the whole distributions [B, V]."""
@@ -78,7 +105,7 @@ class FileStep:
             self._op("Add", self._band(band, place.features), mass)
             for band, mass in enumerate(masses, 1)
         ]
-        found = self._padded(self._op("Concat", own, *later, axis=1), self._added)
+        found = self._padded(self._op("Concat", own, *later, axis=1) if later else own, self._added)
         counts = self._counts
         return counts.blend(found, *counts.spread(place.contexts)) if counts else found
 
@@ -111,7 +138,10 @@ class FileStep:
             return self._network.by_band(candidates, highest, span, in_band, anywhere)
 
         highest = op("ReduceMax", candidates, keepdims=0)
-        (found,) = graph.choose(op("Less", highest, graph.ints(self._first)), in_head, later)
+        is_in_head = op("Less", highest, graph.ints(self._first))
+        (found,) = (
+            graph.choose(is_in_head, in_head, later) if self._size > self._first else in_head()
+        )
         return counts.of_candidates(place.contexts, candidates, found) if counts else found
 
     def top(self, place: Place, k: str) -> Sequence[str]:
@@ -139,14 +169,13 @@ class FileStep:
             best = self._with_band(best, band, place.features, mass, own[band] if own else "", k)
         return (op("Log", op("Add", best[0], graph.floats(SMALLEST))), best[1]) if own else best
 
-    def _advance_network(self, token: str, state: str) -> Place:
+    def _known(self, token: str) -> str:
+        """Return the ids as the network reads them."""
         graph, op = self._graph, self._op
-        if self._start.any():
-            is_new = op("Equal", op("ReduceL1", state, axes=[1]), graph.floats(0))
-            start = op("Mul", graph.cast(is_new, np.float32), graph.floats(self._start))
-            state = op("Add", state, start)
-        given = {"token": token, "state": state, **self._network.read(token)}
-        return Place(*self._network.include(given, "next_state", "features", "band.0"))
+        if not self._added:
+            return token
+        is_known = op("Less", token, graph.ints(self._edges[-1]))
+        return op("Where", is_known, token, graph.ints(UNKNOWN))
 
     def _padded(self, log_probs: str, count: int) -> str:
         """Append `count` columns for words to which the network gives nothing."""

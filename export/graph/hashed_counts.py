@@ -54,17 +54,40 @@ class HashedCounts:
 
     def advance(self, shorter: Sequence[str], token: str) -> list[str]:
         """Return the contexts after ids [B], given all but the longest before them, as floats."""
-        pairs = zip(self._tables, shorter, strict=True)
-        return [table.advance(self._graph.cast(own, np.int32), token) for table, own in pairs]
+        graph = self._graph
+        return [
+            graph.op(
+                "Concat",
+                table.alone(token),
+                table.extend(graph.cast(own, np.int32), token),
+                axis=1,
+            )
+            for table, own in zip(self._tables, shorter, strict=True)
+        ]
+
+    def along(self, tokens: str) -> list[str]:
+        """Return the contexts [T × N, depth] after each of the ids [T, N] of N texts.
+
+        This needs no loop, as each column follows from the one before it, a token earlier.
+        """
+        graph, found = self._graph, []
+        for table, depth in zip(self._tables, self.depths, strict=True):
+            columns = [table.alone(tokens)]
+            while len(columns) < depth:
+                before = graph.op("Pad", columns[-1], graph.ints([1, 0, 0, -1, 0, 0]))
+                columns.append(table.extend(before, tokens))
+            found.append(graph.op("Flatten", graph.op("Concat", *columns, axis=2), axis=2))
+        return found
 
     def of_candidates(self, contexts: Sequence[str], candidates: str, log_probs: str) -> str:
         """Return the mix's log-probabilities of ids [B, K], given the network's."""
-        own = partial(_HashedTable.own, words=candidates)
-        return self.blend(log_probs, *self._mix(contexts, own))
+        graph, own = self._graph, partial(_HashedTable.own, words=candidates)
+        contexts = [graph.op("Unsqueeze", found, graph.ints([1])) for found in contexts]
+        return self.blend(log_probs, *self._mix(contexts, own, keepdims=0))
 
     def spread(self, contexts: Sequence[str]) -> tuple[str, str]:
         """Return `share` [B, 1], and `own` [B, V]."""
-        return self._mix(contexts, _HashedTable.spread)
+        return self._mix(contexts, _HashedTable.spread, keepdims=1)
 
     def blend(self, log_probs: str, share: str, own: str) -> str:
         """Return the mix's log-probabilities, given the network's."""
@@ -72,10 +95,12 @@ class HashedCounts:
         shared = op("Mul", op("Exp", log_probs), share)
         return op("Log", op("Sum", shared, own, self._graph.floats(SMALLEST)))
 
-    def _mix(self, contexts: Sequence[str], own_of: Callable[..., str]) -> tuple[str, str]:
+    def _mix(
+        self, contexts: Sequence[str], own_of: Callable[..., str], keepdims: int
+    ) -> tuple[str, str]:
         op, share, own = self._graph.op, "", ""
         for table, found in zip(self._tables, contexts, strict=True):
-            weights = table.weigh(found)
+            weights = table.weigh(found, keepdims)
             added = own_of(table, weights)
             if own:  # This table is mixed into the earlier mix, which has its own floor.
                 floored = op("Add", own, self._graph.floats(SMALLEST))
@@ -88,9 +113,9 @@ class HashedCounts:
 class _Weights(NamedTuple):
     """What one table makes of its contexts, whatever the next word is."""
 
-    firsts: str  # [B, 1, depth] Each context's first slot.
-    lengths: str  # [B, 1, depth] How many slots it has.
-    factors: str  # [B, 1, depth] What turns an entry's ratio into its probability.
+    firsts: str  # Each context's first slot. This and the next two have the contexts' shape.
+    lengths: str  # How many slots it has.
+    factors: str  # What turns an entry's ratio into its probability.
     unigram: str  # [B, 1] The same for the words' own probabilities, if the table uses those.
     share: str  # [B, 1]
 
@@ -148,33 +173,40 @@ class _HashedTable:
             token_codes = graph.cast(graph.constant(table.codes[: table.size], np.uint8), np.int32)
             self._unigrams = op("Gather", graph.floats(by_code), token_codes)
 
-    def advance(self, shorter: str, token: str) -> str:
-        """Return the contexts [B, depth] after ids [B], given the first depth − 1 before them."""
+    def alone(self, token: str) -> str:
+        """Return the context [..., 1] that each id is by itself."""
+        return self._graph.op("Gather", self._alone, token)
+
+    def extend(self, shorter: str, token: str) -> str:
+        """Return the contexts [..., C] that the `shorter` ones and their ids [...] make."""
         op = self._graph.op
         lengths = op("Gather", self._lengths, op("Gather", self._kinds, shorter))
         slots = self._probe(op("Gather", self._firsts, shorter), lengths, token)
         found = op("Div", op("Gather", self._slots, slots), self._int(self._code_count))
         is_found = op("Equal", found, self._by_word(token, 1, 2))
-        longer = op("ReduceMax", op("Where", is_found, slots, self._int(0)), axes=[0], keepdims=0)
-        return op("Concat", op("Gather", self._alone, token), longer, axis=1)
+        # Where takes twice as long as these two nodes.
+        slots = op("Mul", self._graph.cast(is_found, np.int32), slots)
+        return op("ReduceMax", slots, axes=[0], keepdims=0)
 
-    def weigh(self, contexts: str) -> _Weights:
-        """Return the weights of `contexts` [B, depth]."""
+    def weigh(self, contexts: str, keepdims: int) -> _Weights:
+        """Return the weights of `contexts`: [B, depth] with `keepdims`, or else [B, 1, depth]."""
         graph, op, table = self._graph, self._graph.op, self._table
-        contexts = op("Unsqueeze", contexts, graph.ints([1]))
         firsts, kinds = op("Gather", self._firsts, contexts), op("Gather", self._kinds, contexts)
         log_backoffs = op("Gather", self._log_backoffs, kinds)
         left = op("Exp", op("MatMul", log_backoffs, graph.floats(np.tri(table.depth))))
         # The slots of longer contexts lie later. Without any context, the weights do not matter.
-        longest = op("ArgMax", firsts, axis=2, keepdims=0)
+        longest = op("ArgMax", firsts, axis=-1, keepdims=0)
         factors = op("Mul", op("Gather", graph.floats(table.weights[1:, 1:]), longest), left)
-        taken = self._total(op("Mul", factors, op("Gather", self._sums, kinds)))
+        taken = self._total(op("Mul", factors, op("Gather", self._sums, kinds)), keepdims)
         share, unigram = op("Sub", graph.floats(1), taken), ""
         if table.uses_unigrams:
-            padded = op("Pad", firsts, graph.ints([0, 0, 1, 0, 0, 0]))
-            longest = op("ArgMax", padded, axis=2, keepdims=0)
-            weight = op("Gather", graph.floats(table.weights[:, 0]), longest)
-            unigram = op("Mul", weight, op("Gather", left, graph.ints(0), axis=2))
+            has_any = graph.cast(
+                op("Min", op("ReduceMax", firsts, axes=[-1]), self._int(1)), np.int64
+            )
+            row = op("Add", op("ArgMax", firsts, axis=-1), has_any)
+            weight = op("Gather", graph.floats(table.weights[:, 0]), row)
+            unigram = op("Mul", weight, op("Gather", left, graph.ints([0]), axis=-1))
+            unigram = self._total(unigram, keepdims)
             share = op("Sub", share, unigram)
         return _Weights(firsts, op("Gather", self._lengths, kinds), factors, unigram, share)
 
@@ -195,9 +227,9 @@ class _HashedTable:
         """Return `own` [B, V]. A row at a time, as a slice is much faster than a gather."""
         graph, op, table = self._graph, self._graph.op, self._table
         ends = op("Add", weights.firsts, weights.lengths)
-        bounds = op("Flatten", op("Concat", weights.firsts, ends, axis=2))
+        bounds = op("Concat", weights.firsts, ends, axis=1)
         by_column = self._ratios * (self._columns == np.arange(table.depth)[:, None])
-        by_code = op("Flatten", op("MatMul", weights.factors, graph.floats(by_column)))
+        by_code = op("MatMul", weights.factors, graph.floats(by_column))
         inputs = [f"{bounds}.row", f"{by_code}.row"]
 
         def one_row() -> list[str]:
@@ -229,8 +261,8 @@ class _HashedTable:
         values = graph.op("Range", *map(self._int, (first, end, stride)))
         return graph.op("Gather", graph.op("Unsqueeze", values, graph.ints([1])), words)
 
-    def _total(self, values: str) -> str:
-        return self._graph.op("ReduceSum", values, self._graph.ints([2]), keepdims=0)
+    def _total(self, values: str, keepdims: int = 0) -> str:
+        return self._graph.op("ReduceSum", values, self._graph.ints([-1]), keepdims=keepdims)
 
     def _int(self, value: int) -> str:
         return self._graph.constant(value, np.int32)

@@ -33,6 +33,7 @@ class JoinedNetwork:
     def __init__(self, graph: Graph, file: ModelFile) -> None:
         self._graph, self._network = graph, _join(file)
         self._edges, self._hidden = file.header.bands, file.header.hidden
+        self._state_size = file.start_state().size
         graph.constants |= {f"network/{n}": value for n, value in self._network.constants.items()}
 
     def include(self, given: Mapping[str, str], *outputs: str, fold: bool = False) -> list[str]:
@@ -42,6 +43,19 @@ class JoinedNetwork:
         return self._graph.include(
             network, {**{n: self._copy(n) for n in names}, **given}, *outputs
         )
+
+    def state_pieces(self) -> tuple[dict[str, int], list[str]]:
+        """Return the names and widths that a step cuts a state into, and the names that it joins.
+
+        A graph with further columns saves two nodes by cutting and joining those with its own.
+        """
+        nodes = self._network.nodes
+        (joining,) = (node for node in nodes if node.output[0] == "next_state")
+        cutting, *others = (node for node in nodes if "state" in node.input)
+        if others or cutting.op_type != "Split" or joining.op_type != "Concat":
+            return {"state": self._state_size}, ["next_state"]
+        widths = self._network.constants[cutting.input[1]].tolist()
+        return dict(zip(cutting.output, widths, strict=True)), list(joining.input)
 
     def head_columns(self, size: int) -> str:
         """Return the column [size] of the first band's output that stands for each id.
@@ -83,23 +97,23 @@ class JoinedNetwork:
 
         return among(bisect_right(edges, span.start) - 1, len(edges))
 
-    def read(self, token: str) -> dict[str, str]:
-        """Return the values that depend on ids [B] alone, to be given to `include`."""
+    def read(self, token: str) -> tuple[str, str]:
+        """Return the name of the last value that depends on ids [B] alone, and that value."""
         graph, op, size = self._graph, self._graph.op, self._edges[-1]
         if size > MOST_TABULATED_WHOLE and not self._goes_by_band():
             checked = op("Gather", graph.range(0, size), token)
-            return {"embedded": self._compute(checked)[0]}
+            return "embedded", self._compute(checked)[0]
         name, count = last_by_token(self._network) or "embedded", MOST_TABULATED // self._hidden
         look_up = partial(self._look_up, token, name, count)
         if size <= count:
-            return {name: look_up()[0]}
+            return name, look_up()[0]
         highest, compute = op("ReduceMax", token, keepdims=0), partial(self._compute, token)
 
         def rare() -> Sequence[str]:
             (found,) = self.by_band(token, highest, range(count, size), compute, compute)
             return self.include({"embedded": found}, name)
 
-        return {name: graph.choose(op("Less", highest, graph.ints(count)), look_up, rare)[0]}
+        return name, graph.choose(op("Less", highest, graph.ints(count)), look_up, rare)[0]
 
     def _copy(self, name: str) -> str:
         """Give the branch that is being built its own copy of a constant, made as the graph loads.

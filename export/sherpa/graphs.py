@@ -32,9 +32,9 @@ def _online(graph: Graph, step: FileStep, symbols: Symbols) -> onnx.ModelProto:
     op, first, size = graph.op, graph.ints([0]), step.state_size
     fed = [END if index == symbols.start else own for index, own in enumerate(symbols.ids)]
     token = op("Gather", graph.ints(fed), op("Squeeze", "x", graph.ints([1])))
-    place = step.advance(token, op("Squeeze", "h0", first))
+    place, state = step.advance(token, op("Squeeze", "h0", first))
     op("Gather", step.log_probs(place), graph.ints(symbols.ids), axis=1, name="log_probs")
-    op("Unsqueeze", place.state, first, name="next_h0")
+    op("Unsqueeze", state, first, name="next_h0")
     op("Identity", "c0", name="next_c0")
 
     port = np.float32, (1, "N", size)
@@ -51,21 +51,13 @@ def _online(graph: Graph, step: FileStep, symbols: Symbols) -> onnx.ModelProto:
 def _offline(graph: Graph, step: FileStep, symbols: Symbols) -> onnx.ModelProto:
     """(x [N, L], x_lens [N]) -> nll [N], with the start and the end of the sentence added."""
     op, ints = graph.op, graph.ints
-    x, rows = op("Gather", ints(symbols.ids), op("Transpose", "x")), op("Shape", "x_lens")  # [L, N]
-    ends = op("Expand", ints(END), op("Concat", ints([1]), rows, axis=0))
-    fed = op("Concat", ends, x, axis=0)
+    x, end = op("Gather", ints(symbols.ids), op("Transpose", "x")), ints(END)  # [L, N]
+    fed, following = (op("Pad", x, ints(pads), end) for pads in ([1, 0, 0, 0], [0, 0, 1, 0]))
     times = op("Range", ints(0), op("Gather", op("Shape", fed), ints(0)), ints(1))
     times = op("Unsqueeze", times, ints([1]))
-    targets = op("Where", op("Less", times, "x_lens"), op("Concat", x, ends, axis=0), ints(END))
-
-    def one_token() -> list[str]:
-        place = step.advance("token", "state")
-        return [place.state, step.scores(place, "target")]
-
-    zeros = op("Expand", graph.floats(0), op("Concat", rows, ints([step.state_size]), axis=0))
-    body = graph.body(["state", "token", "target"], one_token)
-    graph.scan(body, [zeros], [fed, op("Unsqueeze", targets, ints([2]))], ["last", "picked"])
-    scores = op("Squeeze", "picked", ints([2]))
+    targets = op("Where", op("Less", times, "x_lens"), following, end)
+    scores = step.scores(step.walk(fed), op("Reshape", targets, ints([-1, 1])))
+    scores = op("Reshape", scores, op("Shape", fed))
     scores = op("Where", op("LessOrEqual", times, "x_lens"), scores, graph.floats(0))
     op("Neg", op("ReduceSum", scores, ints([0]), keepdims=0), name="nll")
     return graph.model(
