@@ -62,7 +62,7 @@ class LanguageModel:
         self.file = path if isinstance(path, ModelFile) else ModelFile.open(path)
         self.path = Path(self.file.name).absolute()
         with self.file.interpreting():
-            self.vocabulary = Vocabulary.from_json(self.file.json("vocabulary"))
+            self.vocabulary = Vocabulary.parse(self.file.section("vocabulary"))
             self.tokenizer = Tokenizer(TextSettings.from_json(self.file.json("text")))
         self.scorer = Scorer(self.file, open_engine(self.file, device), threads)
         with self.file.interpreting():
@@ -124,7 +124,7 @@ class LanguageModel:
 
     def start(self, context: str = "") -> State:
         """Return the state after `context`, in which a newline ends a sentence."""
-        if context == "":
+        if isinstance(context, str) and not context:
             return self.scorer.start
         return self.scorer.read(self.scorer.start, self.encoder.encode_context(context))
 

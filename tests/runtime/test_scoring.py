@@ -268,3 +268,9 @@ def test_tokens_too_rare_to_keep_a_vector_for_score_the_same(lm, monkeypatch):
     for text in texts[:20]:
         assert forgetful.score(f"{text} {text}") == lm.score(f"{text} {text}")
         assert streamed(forgetful, text) == streamed(lm, text)
+
+
+@pytest.mark.parametrize("context", [np.array([4, 5]), np.array([]), [], None])
+def test_a_context_that_is_not_text_is_refused(lm, context):
+    with pytest.raises(LmtoolError, match="text as the context"):
+        lm.score("the", context=context)
