@@ -20,7 +20,7 @@ from .vocabulary.sequences import Sequences
 __all__ = ["FIRST_SLOT", "Batch", "Scorer", "Token"]
 
 # A run of tokens goes to `Engine.walk` in pieces, unless it is so short that steps are faster.
-FEWEST_AT_ONCE, MOST_AT_ONCE = 4, 64
+MOST_AT_ONCE = 64
 NO_TARGETS, FIRST_SLOT = np.empty(0, np.int64), np.zeros(1, np.int64)
 # The `_before` of a state that was computed in a pool, and so needs no recipe.
 NO_VALUES = np.empty((0, 0), np.float32)
@@ -57,7 +57,8 @@ class Scorer:
         """Return each token's log-probability in turn, and the state after the last."""
         self.check(state)
         log_probs: list[float] = []
-        stepped = len(tokens) if len(tokens) < FEWEST_AT_ONCE else int(not state._before.size)
+        is_short = len(tokens) < self.engine.fewest_walked()
+        stepped = len(tokens) if is_short else int(not state._before.size)
         for token in tokens[:stepped]:
             log_prob, state = self.step(state, token)
             log_probs.append(log_prob)
@@ -71,7 +72,8 @@ class Scorer:
     def read(self, state: State, tokens: Sequence[Token]) -> State:
         """Return the state after `tokens`, without scoring them."""
         self.check(state)
-        stepped = len(tokens) if len(tokens) < FEWEST_AT_ONCE else int(state._after is not None)
+        is_short = len(tokens) < self.engine.fewest_walked()
+        stepped = len(tokens) if is_short else int(state._after is not None)
         for token in tokens[:stepped]:
             state = State(self._digest, self._value(state), token)
         for first in range(stepped, len(tokens), MOST_AT_ONCE):

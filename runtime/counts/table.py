@@ -42,7 +42,7 @@ _FEW_ROWS, _FEW_STEPS = 8, 16
 # Of a lone table's unigram probability, this is shared evenly, for the tokens that it never saw.
 UNCOUNTED_SHARE = 0.01
 # A table is indexed in parts of these sizes, which keeps the memory low.
-_CONTEXTS_AT_ONCE, _BYTES_AT_ONCE = 1 << 11, 1 << 17
+_ENTRIES_AT_ONCE, _BYTES_AT_ONCE = 1 << 14, 1 << 17
 # By a byte of flags, lowest bit first, and a bit: how many flags are set up to and including it.
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], 1, bitorder="little")
 _FLAGS_UP_TO = _BITS.cumsum(1, np.uint8)
@@ -193,9 +193,10 @@ class Table:
     def warm_up(self) -> None:
         """Work out every context's backoff now, in about 4 ms for a million entries."""
         if not self._backoffs.item(-1):
-            for first in range(1, len(self.starts) - 1, _CONTEXTS_AT_ONCE):
-                if not self._backoffs.item(first):
-                    self._backoff(first)
+            parts = np.arange(0, len(self.words), _ENTRIES_AT_ONCE, dtype=np.int32)
+            for context in (self.starts[1:].searchsorted(parts) + 1).tolist():
+                if context < len(self.starts) - 1 and not self._backoffs.item(context):
+                    self._backoff(context)
             self._backoffs[-1] = 1
 
     def masses(self, contexts: Ids) -> tuple[Chances, Ids]:
@@ -300,11 +301,13 @@ class Table:
 
     def _backoff(self, context: int) -> float:
         """Work out the backoffs of a context and its neighbours, and return its own."""
-        first = context - (context - 1) % _CONTEXTS_AT_ONCE
-        starts = self.starts[first : first + _CONTEXTS_AT_ONCE + 1]
+        part = self.starts.item(context) // _ENTRIES_AT_ONCE
+        bounds = np.array([part, part + 1], np.int32) * _ENTRIES_AT_ONCE
+        first, end = self.starts[1:-1].searchsorted(bounds) + 1
+        starts = self.starts[first : end + 1]
         ratios = RATIOS.take(self.entry_codes[starts[0] : starts[-1]])
         sums = np.add.reduceat(ratios, starts[:-1] - starts[0])
-        self._backoffs[first : first + len(sums)] = 1 / (1 + sums)
+        self._backoffs[first:end] = 1 / (1 + sums)
         return self._backoffs.item(context)
 
     def _check(self) -> None:

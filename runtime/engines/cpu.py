@@ -60,6 +60,10 @@ class CpuEngine:
             return np.empty(0, np.float32), state
         return self.softmax.score(features, {}, np.arange(len(fed)), targets), state
 
+    def fewest_walked(self) -> int:
+        # Each part packs its own copy of the weights, which a few short texts do not repay.
+        return 2 if "walk" in self.sessions and "step" not in self.sessions else 4
+
     def pool(self, slots: int) -> "CpuPool":
         return CpuPool(self, slots)
 

@@ -77,6 +77,9 @@ class Engine(Protocol):
         `targets` has an id for each token, or is empty.
         """
 
+    def fewest_walked(self) -> int:
+        """Return from how many tokens a `walk` is better than a `step` for each."""
+
     def pool(self, slots: int) -> Pool:
         """Return a pool of so many slots. Its memory is given back when it is dropped."""
 

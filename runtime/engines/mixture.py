@@ -83,6 +83,9 @@ class Mixture:
                 contexts = self._after(contexts, token)
         return log_probs, self._join(inner, contexts)
 
+    def fewest_walked(self) -> int:
+        return self.inner.fewest_walked()
+
     def pool(self, slots: int) -> Pool:
         return _MixedPool(self, slots)
 

@@ -158,10 +158,14 @@ class Softmax:
                 for place, row, column in asked:
                     scores[place] += within[row, column]
             else:
-                lines = list({row for _, row, _ in asked})
-                within = self.band(band, features.take(lines, 0)).data
-                for place, row, column in asked:
-                    scores[place] += within[lines.index(row), column]
+                size = self._picked_rows(band, len(features))
+                needy = list({row for _, row, _ in asked})
+                for first in range(0, len(needy), size):
+                    lines = needy[first : first + size]
+                    within = self.band(band, features.take(lines, 0)).data
+                    for place, row, column in asked:
+                        if row in lines:
+                            scores[place] += within[lines.index(row), column]
         return np.array(scores, np.float32)
 
     def _later_above(
@@ -198,18 +202,24 @@ class Softmax:
         is_small_head = not band and len(features) <= self.block_rows[0]
         if band in known or is_small_head or len(features) == 1:
             return self._output(band, features, known)[rows, columns]
-        if len(rows) <= self.block_rows[band] and len(set(rows.tolist())) == len(rows):
+        size = self._picked_rows(band, len(features))
+        if len(rows) <= size and len(set(rows.tolist())) == len(rows):
             return self.band(band, features[rows])[np.arange(len(rows)), columns]
         named = np.zeros(len(features), np.bool_)
         named[rows] = True
         if len(needed := named.nonzero()[0]) < len(features):
             features, rows = features[needed], needed.searchsorted(rows)
-        if len(features) <= self.block_rows[band]:
+        if len(features) <= size:
             return self.band(band, features)[rows, columns]
         order = rows.argsort(kind="stable")
         rows, columns, picked = rows[order], columns[order], np.empty(len(rows), np.float32)
-        for block in blocks(0, len(features), self.block_rows[band]):
+        for block in blocks(0, len(features), size):
             own = slice(*rows.searchsorted([block.start, block.stop]).tolist())
             output = self.band(band, features[block])
             picked[order[own]] = output[rows[own] - block.start, columns[own]]
         return picked
+
+    def _picked_rows(self, band: int, states: int) -> int:
+        """Return on how many rows a band may run at once. Few states get little memory."""
+        width = self._edges[band + 1] - self._edges[band]
+        return min(self.block_rows[band], max(BLOCK_VALUES // 2 // width, states // 32, 1))

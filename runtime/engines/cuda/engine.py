@@ -79,6 +79,9 @@ class CudaEngine:
     def walk(self, state: Floats, tokens: Sequence[Token], targets: Ids) -> tuple[Floats, Floats]:
         return walk_in_pool(self, state, token_array(tokens), targets)
 
+    def fewest_walked(self) -> int:
+        return 4
+
     def pool(self, slots: int) -> CudaPool:
         size = _power_of_two(max(slots, FEWEST_SLOTS))
         with self._lock:
