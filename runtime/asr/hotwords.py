@@ -12,14 +12,15 @@ from ..errors import InputError
 from ..model import LanguageModel
 from ..text.characters import has_han
 from .formats.fields import numbered_lines
-from .rescoring.weights import LARGEST_WEIGHT
+from .rescoring.weights import LARGEST_WEIGHT, Weights
 from .transcripts import word_splitter
 
-# Wherever it stands, the model charges a hotword this many nats at most: as a fairly common word.
+# The most nats that a hotword may cost by the model, which is what a fairly common word costs.
 HIGHEST_COST = 8.0
 LONGEST_HOTWORD = 100  # words
 LONGEST_HOTWORD_LINE = 1_000  # characters
 
+Phrase = tuple[str, ...]  # the words of a hotword
 # Phrases such as "Siobhan" or "Siobhan :2.5", (phrase, bonus) pairs, or the bonus of each phrase.
 HotwordList = Iterable[str | tuple[str, float | None]] | Mapping[str, float | None]
 
@@ -155,3 +156,75 @@ class Hotwords:
 
 def _stems(words: list[str]) -> tuple[str, ...]:
     return tuple(word.removesuffix("'s") for word in words)
+
+
+class Progress(NamedTuple):
+    """How far a hypothesis of a beam search has got in a hotword: the words of it so far."""
+
+    words: Phrase = ()
+    costs: tuple[float, ...] = ()  # what the model and the unknown penalty charged for each
+    advance: float = 0.0  # the bonus paid so far, which is taken back if the hotword is not ended
+    earned: float = 0.0  # the part that stays even then, as for "New York" in "New York Times"
+
+
+NO_PROGRESS = Progress()
+
+
+class Booster:
+    """Favours hotwords inside a beam search, from their first letters on.
+
+    A hotword earns its bonus, and what it costs beyond `HIGHEST_COST` nats is given back.
+    The first words of a phrase are paid their share in advance, so that the beam keeps them.
+    """
+
+    def __init__(self, hotwords: Hotwords, weights: Weights) -> None:
+        self._hotwords = hotwords
+        self._highest_cost = weights.lm_weight * HIGHEST_COST
+        self._bonuses = {
+            phrase: weights.hotword_bonus if own is None else own
+            for phrase, own in hotwords.bonuses.items()
+        }
+        self._shares: dict[Phrase, float] = {}  # the bonus for each beginning of a phrase
+        self._spelled: dict[str, float] = {}  # and for each beginning of one of its words
+        for phrase, bonus in self._bonuses.items():
+            for length, word in enumerate(phrase, 1):
+                share = bonus * length / len(phrase)
+                self._shares[phrase[:length]] = max(share, self._shares.get(phrase[:length], 0))
+                for end in range(1, len(word) + 1) if bonus >= 0 else ():
+                    share = bonus / len(phrase) * end / len(word)
+                    self._spelled[word[:end]] = max(share, self._spelled.get(word[:end], 0))
+
+    def __bool__(self) -> bool:
+        return bool(self._bonuses)
+
+    def split(self, text: str) -> Phrase:
+        """Return the words of `text`, in the form in which they are matched."""
+        return self._hotwords.split(text) if self._bonuses else ()
+
+    def estimate(self, spelling: str) -> float | None:
+        """Return the score of a half-spelled word, if it may become a word of a hotword."""
+        if (words := self.split(spelling)) and words[-1] in self._spelled:
+            return self._spelled[words[-1]] - self._highest_cost
+        return None
+
+    def extend(self, progress: Progress, words: Phrase, cost: float) -> tuple[Progress, float]:
+        """Return the progress after `words`, which cost `cost` in all, and the change in score."""
+        change = 0.0
+        for word in words:
+            phrase, costs = (*progress.words, word), (*progress.costs, cost / len(words))
+            earned = progress.earned
+            change -= progress.advance
+            if phrase not in self._shares:
+                # Keep what a whole hotword earned, and look for the next in the words after it.
+                whole = [n for n in range(len(phrase)) if phrase[:n] in self._bonuses]
+                first, change, earned = max(whole, default=1), change + earned, 0.0
+                while phrase[first:] and phrase[first:] not in self._shares:
+                    first += 1
+                phrase, costs = phrase[first:], costs[first:]
+            waiver = max(sum(costs) - self._highest_cost, 0)
+            advance = self._shares[phrase] + waiver if phrase else 0.0
+            if (bonus := self._bonuses.get(phrase)) is not None:
+                advance = earned = bonus + waiver * (bonus >= 0)
+            progress = Progress(phrase, costs, advance, earned)
+            change += advance
+        return progress, change

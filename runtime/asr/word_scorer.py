@@ -37,7 +37,7 @@ class WordScore(NamedTuple):
 
 
 class WordScorer:
-    """What the adapters share. It remembers recent steps, since decoders ask again and again."""
+    """Scores words for the adapters. It caches recent steps, since decoders repeat them often."""
 
     def __init__(self, lm: LanguageModel) -> None:
         self.lm = lm

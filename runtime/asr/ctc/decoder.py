@@ -16,17 +16,15 @@ from ...errors import InputError
 from ...model import LanguageModel
 from ...state import State
 from ..error_rates import count_errors
-from ..hotwords import HotwordList, Hotwords, parse_hotwords
+from ..hotwords import Booster, HotwordList, Hotwords, parse_hotwords
 from ..rescoring.features import Features
 from ..rescoring.tuning import tune
 from ..rescoring.weights import COLUMNS, Weights
 from ..transcripts import Hypothesis, Utterance, word_splitter
-from .boosting import Booster
 from .frames import FrameReader, check_logits, greedy_text
-from .histories import Histories
 from .labels import Labels, LabelSource
 from .paths import RunningText, Transcript, path_text, transcripts
-from .search import Limits, Requests, Search
+from .search import Histories, Limits, Requests, Search
 from .spelling import Speller
 
 WORD_WEIGHTS = Weights(lm_weight=0.75, length_bonus=-1.0, unknown_penalty=2.5, rarity_bonus=0.3)

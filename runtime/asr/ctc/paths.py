@@ -108,7 +108,7 @@ def _timed(links: list[tuple[int, int]], texts: list[str]) -> tuple[str, list[Ti
 
 
 class RunningText:
-    """The text of a stream's best path. A reading walks back only until it meets the last."""
+    """The text of a stream's best path. `read` walks back only to where the last path branched."""
 
     def __init__(self, labels: Labels) -> None:
         self._texts, self._has_bytes = labels.texts, labels.has_bytes

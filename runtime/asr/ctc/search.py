@@ -10,10 +10,128 @@ from math import exp, log1p, log2
 from operator import itemgetter
 from typing import NamedTuple, Self
 
+from ...model import LanguageModel
+from ...state import State
+from ...state_tree import StateTree
+from ...vocabulary.ids import Token
+from ..hotwords import NO_PROGRESS, Booster
+from ..rescoring.weights import Weights
 from .frames import BLANK, Frame
-from .histories import Histories, History
 from .paths import FORK, REPEAT, Path, Rival
-from .spelling import SENTENCE_END, Speller
+from .spelling import SENTENCE_END, Speller, Word
+
+# The states that no beam can reach are freed when the number of all states reaches this, or twice
+# the number that the last sweep kept.
+FEWEST_TO_SWEEP = 2048
+# How many words in a row may go without the model's score. The model must read them before it can
+# score a later word, and until then each of them holds a state.
+MOST_UNASKED = 64
+
+
+class History:
+    """The finished words of a hypothesis. Hypotheses with the same words share one.
+
+    A history is *pending* until the model has scored its last word, and has an estimate till then.
+    """
+
+    __slots__ = "children", "hotword", "node", "parent", "score", "tail", "word"
+
+    def __init__(self, parent: "History | None", word: Word, tail: tuple[str, ...]) -> None:
+        self.parent = parent  # None unless it is pending, so that the past can be freed
+        self.word = word
+        self.tail = tail  # the last few words
+        self.children: dict[str, History] = {}
+        self.score = 0.0  # all that the words add to the acoustic score
+        self.hotword = NO_PROGRESS
+        self.node = -1  # the model's state after the words, once they are scored
+
+
+class Histories:
+    """Makes and scores the histories of the utterances that are decoded together."""
+
+    def __init__(self, lm: LanguageModel, weights: Weights, booster: Booster, memory: int) -> None:
+        self._tree = StateTree(lm.scorer)
+        self._weights, self._booster, self._memory = weights, booster or None, memory
+        self._sweep_at = FEWEST_TO_SWEEP
+
+    def start(self, state: State) -> History:
+        """Return the history with no words, after the context that `state` has read."""
+        root = History(None, SENTENCE_END, ())
+        root.node = self._tree.add(state)
+        return root
+
+    def extend(self, history: History, words: Iterable[Word]) -> History:
+        """Return the history that has `words` after those of `history`."""
+        for word in words:
+            child = history.children.get(word.text)
+            if child is None:
+                tail = (*history.tail, word.text)[-self._memory :]
+                child = history.children[word.text] = History(history, word, tail)
+            if child.parent is not None:
+                self._set_score(child, history, word.estimate)
+            history = child
+        return history
+
+    def score(self, pending: Iterable[History]) -> None:
+        """Score pending histories, and the pending ones that they extend, in one call."""
+        child = self._tree.child
+        nodes: list[int] = []
+        targets: list[Token] = []
+        scored: list[tuple[History, History, int]] = []
+        for newest in pending:
+            for history, parent in _unscored(newest):
+                node = parent.node
+                for token in history.word.tokens:
+                    nodes.append(node)
+                    targets.append(token)
+                    node = child(node, token)
+                history.node = node
+                scored.append((history, parent, len(nodes)))
+        log_probs, first = self._tree.score(nodes, targets).tolist() if nodes else [], 0
+        for history, parent, end in scored:
+            self._set_score(history, parent, sum(log_probs[first:end]))
+            first = end
+
+    def settle(self, history: History) -> None:
+        """Let the estimate of a pending history stand as its score, without asking the model."""
+        for own, parent in _unscored(history):
+            own.node = self._tree.after(parent.node, own.word.tokens)
+
+    def sweep(self, live: Iterable[History]) -> None:
+        """Free the states that the `live` histories cannot lead to, if there are enough of them."""
+        if len(self._tree) < self._sweep_at:
+            return
+        reached: set[History] = set()
+        unvisited = list(live)
+        while unvisited:
+            if (history := unvisited.pop()) not in reached:
+                reached.add(history)
+                unvisited += history.children.values()
+                unvisited += filter(None, [history.parent])
+        self._tree.keep([history.node for history in reached if history.parent is None])
+        self._sweep_at = max(2 * len(self._tree), FEWEST_TO_SWEEP)
+
+    def _set_score(self, history: History, parent: History, log_prob: float) -> None:
+        """Set a history's score, given the log-probability of its last word's tokens."""
+        word = history.word
+        score = self._weights.lm_weight * log_prob - word.penalty
+        if self._booster is not None:
+            if word is SENTENCE_END:
+                score += parent.hotword.earned - parent.hotword.advance
+            else:
+                history.hotword, change = self._booster.extend(parent.hotword, word.parts, -score)
+                score += change
+        history.score = parent.score + score + word.bonus
+
+
+def _unscored(history: History) -> list[tuple[History, History]]:
+    """Return the pending histories up to this one, each with its parent, and end their pending."""
+    line = []
+    while (parent := history.parent) is not None:
+        line.append((history, parent))
+        history.parent, history = None, parent
+    return line[::-1]
+
 
 # A hypothesis is a plain tuple, since the search makes one for every label that it tries:
 #   total     the acoustic score, the history's score, and the estimate for the spelling
@@ -24,8 +142,6 @@ from .spelling import SENTENCE_END, Speller
 Hypothesis = tuple[float, History, str, int, Path]
 Requests = Generator[list[History], None, None]
 _total = itemgetter(0)
-# The model must still read the words that it did not score, and holds a state for each meanwhile.
-MOST_UNASKED = 64
 
 
 class Limits(NamedTuple):
@@ -34,7 +150,7 @@ class Limits(NamedTuple):
     width: int  # the most hypotheses that are kept
     margin: float  # how many nats behind the best a hypothesis may be
     cutoff: float  # how many nats behind its frame's best a label may be
-    memory: int  # of the hypotheses that agree in so many last words, only the best goes on
+    memory: int  # Hypotheses that agree in this many last words are merged into the best of them.
 
     @classmethod
     def of_beam(cls, width: int) -> Self:
@@ -48,8 +164,8 @@ class Limits(NamedTuple):
 class Search:
     """The beam of one utterance, best first.
 
-    Most words have no rival left when they end, so their score would move all totals alike. Unless
-    `needs_totals`, the model is not asked for it.
+    When a word ends, all the hypotheses often agree on it. Its score would then move all totals
+    alike and change no ranking, so the model is asked for it only if the caller `needs_totals`.
     """
 
     def __init__(
@@ -60,7 +176,7 @@ class Search:
         limits: Limits,
         needs_totals: bool,
     ) -> None:
-        # What a hotword is given back depends on what its words cost.
+        # A hotword's bonus depends on the model's scores for its words, so none may be skipped.
         self._most_unasked = 0 if needs_totals or speller.booster else MOST_UNASKED
         self._unasked = 0
         self._histories, self._speller, self._limits = histories, speller, limits
@@ -126,7 +242,9 @@ class Search:
         """Return the lowest total to keep. Credit for half a hotword must not prune its rivals."""
         total, history, spelling, _, _ = best
         if self._speller.booster:
-            credit = history.match.advance - history.match.earned + self._speller.credits[spelling]
+            credit = (
+                history.hotword.advance - history.hotword.earned + self._speller.credits[spelling]
+            )
             total -= max(credit, 0)
         return total - self._limits.margin
 
@@ -155,7 +273,7 @@ class Search:
         kept: dict[object, Hypothesis] = {}
         for entry in self.beam:
             total, history, spelling, last, path = entry
-            key = history.tail, history.match.words, spelling, last
+            key = history.tail, history.hotword.words, spelling, last
             if (best := kept.setdefault(key, entry)) is not entry:
                 behind = total - best[0]
                 rival: Rival = behind, behind - history.score + best[1].score, path

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -12,14 +12,21 @@ from numpy.typing import NDArray
 from ...model import LanguageModel
 from ...text.characters import has_han
 from ...vocabulary.ids import END, FIRST_WORD, UNKNOWN, Token
+from ..hotwords import Booster
 from ..rescoring.features import rarities
 from ..rescoring.weights import Weights
 from ..transcripts import UNKNOWN_COST, split_words, word_splitter
 from ..word_scorer import LONGEST_WORD, WordScorer
-from .boosting import Booster
 from .frames import BLANK
 from .labels import BROKEN, join_bytes
-from .letters import LetterModel
+
+# `LetterModel` sorts letters into 32 classes: the word boundary, all rare letters, and one for each
+# common letter. Four classes of five bits then index its table of a million 4-grams.
+ORDER, BITS = 4, 5
+CLASSES, MASK = 1 << BITS, (1 << ORDER * BITS) - 1
+BOUNDARY, RARE, FIRST_LETTER = range(3)
+MOST_WORDS = 100_000
+
 
 # In nats: about what `<unk>` costs in context.
 UNKNOWN_TOKEN_COST = 5.0
@@ -41,6 +48,44 @@ Key = TypeVar("Key")
 Value = TypeVar("Value")
 
 
+class LetterModel:
+    """Witten-Bell 4-grams of letters, from a list in which each word counts once.
+
+    It tells "crayfish" from "crfaysh", and charges a long word for its length. With one price for
+    every unknown word, a wide beam would join the words after a name onto it for nothing.
+    """
+
+    def __init__(self, words: Sequence[str]) -> None:
+        gap = "\0" * (ORDER - 1)
+        text = f"{gap}{gap.join(words[:MOST_WORDS])}\0".encode("utf-32-le", "replace")
+        points = np.frombuffer(text, np.uint32)
+        counts = np.bincount(points)[1:]
+        letters = (-counts).argsort(kind="stable")[: np.count_nonzero(counts)] + 1
+        common = letters[: CLASSES - FIRST_LETTER]
+        self._classes = {chr(point): n for n, point in enumerate(common.tolist(), FIRST_LETTER)}
+        classes = np.full(len(counts) + 1, RARE)
+        classes[0], classes[common] = BOUNDARY, np.arange(len(common)) + FIRST_LETTER
+        windows = np.lib.stride_tricks.sliding_window_view(classes[points], ORDER)
+        windows = windows[windows[:, -2:].any(1)]  # The rest lie in the gaps.
+        grams = windows @ (CLASSES ** np.arange(ORDER)[::-1])
+        seen = np.bincount(grams, minlength=CLASSES**ORDER).astype(np.float32)
+        probabilities = np.full(CLASSES, 1 / CLASSES, np.float32)
+        for order in range(1, ORDER + 1):
+            own = seen.reshape(-1, *[CLASSES] * order).sum(0)
+            kinds = np.maximum((own > 0).sum(-1, np.float32, keepdims=True), 1)
+            probabilities = (own + kinds * probabilities) / (own.sum(-1, keepdims=True) + kinds)
+        probabilities[..., RARE] /= len(letters) - len(common) + 1
+        self._costs = (-np.log(probabilities)).ravel().data
+
+    def cost(self, spelling: str, *, whole: bool) -> float:
+        """Return -ln P that an unknown word is `spelling`, or unless `whole`, that it begins so."""
+        costs, class_of, gram, cost = self._costs, self._classes.get, 0, 0.0
+        for letter in spelling:
+            gram = gram << BITS & MASK | class_of(letter, RARE)
+            cost += costs[gram]
+        return cost + costs[gram << BITS & MASK] if whole else cost
+
+
 class Word(NamedTuple):
     """What the model scores at once: a word, a Han character, or the end of the sentence."""
 
@@ -49,7 +94,7 @@ class Word(NamedTuple):
     parts: tuple[str, ...]  # as hotwords are matched
     bonus: float  # for its length and its rarity, weighted
     penalty: float  # what it costs beyond the model's score for `tokens`, weighted
-    surcharge: float  # the part of that which is not in rescoring's charge, in nats
+    surcharge: float  # the nats in `penalty` that rescoring would not charge, as for a spelling
     estimate: float  # of the log-probability of `tokens`, in no context
 
 
@@ -74,7 +119,13 @@ class Remembered(dict[Key, Value]):
 
 
 class Speller:
-    """`moves[label][spelling]` is the `Move` that a label makes."""
+    """Works out what each label does to a half-spelled word, and remembers the answers.
+
+    Attributes:
+        moves: `moves[label][spelling]` is the `Move` that the label makes after that spelling.
+        credits: The bonus that each spelling gets in advance, because it may become a hotword.
+        letterless: The labels that add no letter: the blank, and those that separate words.
+    """
 
     def __init__(
         self, lm: LanguageModel, texts: list[str], weights: Weights, booster: Booster
@@ -202,7 +253,7 @@ def _frequencies(lm: LanguageModel) -> NDArray[np.float64]:
 
 
 def _recaser(lm: LanguageModel, texts: list[str]) -> Callable[[str], str]:
-    """Labels that have only one case say nothing by it, so the model reads them in its own."""
+    """Return a function that puts labels in the vocabulary's case, if they have only one case."""
     letters, common = "".join(texts), "".join(lm.vocabulary.tokens[FIRST_WORD:COMMON_TOKENS])
     if not (letters.isupper() or letters.islower()):
         return str

@@ -70,7 +70,7 @@ class Features:
         needs_words = self.hotwords or "length_bonus" in wanted or "homophone_bonus" in wanted
         words = [self.split(hypothesis.text) for hypothesis in hypotheses] if needs_words else []
 
-        # First for each token, so that a hotword's tokens can be let off.
+        # These are kept for each token, since a hotword's tokens get some of their cost back.
         is_unknown = ids == UNKNOWN
         log_probs = {"lm_weight": own_log_probs}
         if lm.scorer.tables and (names := [name for name in _DEPTHS if name in wanted]):
@@ -169,7 +169,10 @@ def _new_runs(bits: NDArray[np.uint8], ids: NDArray[np.int64]) -> Array:
 
 
 def _spans(matches: list[Match], words: list[str], tokens: list[str]) -> list[tuple[int, int]]:
-    """Return the tokens that write each match. Both spell one text, so letters are counted off."""
+    """Return the range of `tokens` for each match, which is a range of `words`.
+
+    The two lists cut the same text differently, so they are aligned by counting letters.
+    """
     letters = [0, *_letters_so_far(words)]
     ends, spans, taken = np.array(_letters_so_far(tokens)), [], 0
     for match in matches:

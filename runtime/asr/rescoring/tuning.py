@@ -1,8 +1,8 @@
 """Finding the weights that make the fewest errors on development lists.
 
-The count of errors is a staircase, whose lowest step is mostly luck. The search minimises the
-errors expected from a softmax over each list instead, which follows the staircase's trend. Moving a
-weight away from its default has a price too, so a few lists move the weights only a little.
+The count of errors jumps about as a weight changes, and its very lowest point is mostly luck. So
+the search minimises the *risk*: the errors expected from a softmax over each list, which is smooth.
+Moving a weight away from its default has a price too, so a few lists move it only a little.
 """
 
 import math
@@ -27,7 +27,7 @@ USUAL_LM_WEIGHT = 0.75  # in units
 
 _LM = COLUMNS["lm_weight"]
 _MOST_DESCENTS, _MOST_STEPS = 5, 100
-# Without it, features that cancel out would make a win by a hair look certain.
+# Keeps the temperature above 0 when features cancel out, or a tiny lead would look certain.
 _LEAST_VARIANCE = 0.1
 _LEAPS = 2.0 ** np.arange(-2, 3)  # in units
 
@@ -151,7 +151,7 @@ def _descend(cost: Callable[[Array], tuple[float, Array]], point: Array) -> tupl
 
 
 def _without_outliers(column: Array) -> Array:
-    """A few wild scores must not set the scale."""
+    """Clip a feature to ten times its median size, so that outliers do not set its unit."""
     sizes = np.abs(column[np.abs(column) > 1e-9])
     limit = 10 * np.median(sizes) if len(sizes) else 0.0
     return column.clip(-limit, limit)

@@ -20,7 +20,7 @@ RIVALS, RIVAL_MARGIN = 2, 2.5
 WIDEST_MARGIN = 40.0
 BEFORE_IMPORTED = 2  # words of the dictionary that come before the imported ones for the same keys
 COMMON_TOKENS = 5000  # A rarer English word is not worth a place of its own in the list.
-LEADING_KEYS = 128  # in which a leading word of the user's is looked for
+LEADING_KEYS = 128  # A word of the user's that begins at the first key is followed for this many.
 _ADDRESS = re.compile(r"www\.|https?:|[\w.+-]+@[\w-]+\.\w")
 _SLIPS = Kind.SLIP, Kind.SWAPPED
 
@@ -86,7 +86,7 @@ class Candidates:
             yield from self._unknown_characters(end)
 
     def _first(self) -> Iterator[PinyinCandidate]:
-        """An address means itself. Keys that spell a learned word mean the one chosen last."""
+        """Yield the head of the list: an address, learned words, and the best conversion."""
         if _ADDRESS.match(self._lattice.keys):
             yield self.as_typed()
         for entry, match in self._own_words(self._lattice.close()):
@@ -202,7 +202,7 @@ class Candidates:
         return Reached(nodes, before.boosts[parents] - cost)
 
     def _kept_words(self, reached: list[Reached], node: Node) -> Iterator[PinyinCandidate]:
-        """Return `_words`. Later keys leave them as they are, unless a slip adds to `reached`."""
+        """Return `_words`, cached in the node unless a slip makes them depend on later keys."""
         if reached is not node.leading:
             return self._words(reached, node.end)
         words: Iterator[PinyinCandidate]
@@ -253,7 +253,7 @@ class Candidates:
 
 
 def _spread(text: str, pinyin: str) -> list[str]:
-    """Where syllables and characters do not pair up, the first character has all the pinyin."""
+    """Return a syllable for each character of a word like T恤: the first gets all the pinyin."""
     return [pinyin, *[""] * (len(text) - 1)]
 
 

@@ -16,7 +16,8 @@ from ...vocabulary.ids import UNKNOWN, Vocabulary
 
 # ln P(one particular character | <unk>)
 UNKNOWN_CHARGE = -8.0
-# A table has a row for each character of the longest. Longer tokens are unsegmented lines.
+# `WordsByCharacter` has an array [longest token, tokens]. A token longer than this is left out of
+# it, since it is no word but a line that was never segmented.
 LONGEST_TOKEN = 64
 
 
@@ -100,7 +101,12 @@ class TokenPerCharacter:
         return self._scorer.log_probs(cursors, np.array(ids))
 
     def _question(self, low: int, high: int, common: int) -> tuple[Ids, Ids, Floats, Floats]:
-        """Return the ids to ask about, each unit's place among them, and its factor and term."""
+        """Plan `log_probs` for a range of units.
+
+        Returns the ids to ask the model about, and for each unit its place among them, a factor
+        and a charge. A unit scores factor × the model's answer + charge. For a rare character the
+        factor is 0, and the charge is its `rough_log_prob`.
+        """
         ids = self._unit_ids[low:high]
         is_asked = self.ranks[low:high] < common
         asked, places = np.unique(np.where(is_asked, ids, UNKNOWN), return_inverse=True)

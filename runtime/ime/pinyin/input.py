@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate, islice, takewhile
 from typing import NamedTuple
 
-from ...arguments import whole_number
+from ...arguments import string, whole_number
 from ...errors import InputError
 from ...model import LanguageModel
 from ...prediction.context import ContextReader
@@ -249,7 +249,7 @@ class PinyinInput:
     def forget(self, word: str) -> bool:
         """Remove a learned, added or imported word, and return whether it was remembered."""
         self._commits = [commit._replace(lesson=[]) for commit in self._commits]
-        forms = {word}
+        forms = {string(word, "word")}
         if self.traditional:
             used = (entry.text for entry in self.memory.entries() if entry.uses)
             forms |= {

@@ -17,7 +17,8 @@ from .tables import LONGEST_LATIN, Tables
 
 SEPARATORS, TONES, VOWELS = "' ", "12345", "aeiouy"
 LONGEST_NUMBER = 24
-UNKNOWN_STARTS = 3  # places at which an English word that the model lacks may have begun
+# An English word that the model lacks could begin at any key. Only this many starts are followed.
+UNKNOWN_STARTS = 3
 _NUMBER = re.compile(r"\d+(?:[.:]\d+)*%?\Z")
 
 
@@ -33,7 +34,10 @@ class Edge(NamedTuple):
 
 
 class Match(NamedTuple):
-    """Keys from `source` that spell the beginning of the `code` of some of the user's words."""
+    """Keys that may be the beginning of one of the user's own `words`.
+
+    The keys start at the node `source`, and have so far spelled `code`, as in "li " for 李堃.
+    """
 
     words: WordIndex
     code: str
@@ -43,7 +47,11 @@ class Match(NamedTuple):
 
 
 class Node:
-    """A place in the keys. The fields from `following` on depend on the next key too."""
+    """The place after the first `end` keys.
+
+    The fields that `open` sets also depend on the next key, so they are worked out again whenever
+    that key changes.
+    """
 
     def __init__(self, end: int) -> None:
         self.end = end
@@ -62,12 +70,16 @@ class Node:
         self.estimate = 0.0
         self.matches: list[Match] = []
         self.words: list[tuple[Entry, Match]] = []  # the user's words that end here
-        self.beam: Any = None  # the search's
-        self.leading: Any = None  # the candidate list's: what the keys reach in the lexicon,
-        self.listed: Any = None  # and the candidates that it has made of that
+        self.beam: Any = None  # The search keeps the conversions that end here in this.
+        # The candidate list keeps in these the dictionary words that the keys up to here may
+        # spell, and the candidates that it has made of them.
+        self.leading: Any = None
+        self.listed: Any = None
 
 
 class Lattice:
+    """The keys that wait, and a node for each place in them."""
+
     def __init__(self, tables: Tables, speller: Speller, memory: UserMemory) -> None:
         self.speller, self._tables, self._weights = speller, tables, tables.weights
         self._used, self._imported = memory.codes()
@@ -107,13 +119,13 @@ class Lattice:
         return self.nodes[-1]
 
     def unfinished(self) -> list[Edge]:
-        """Return the unfinished syllables that `close` leaves out for whole ones."""
+        """Return the edges that take a whole last syllable for part of one, as `xia` of `xiang`."""
         node = self.close()
         whole = [edge.source for edge in node.edges if edge.kind is Kind.WHOLE]
         return [e for e in node.readings if e.kind is Kind.UNFINISHED and e.source in whole]
 
     def may_cut(self, end: int) -> bool:
-        """Whether a candidate may end at a place. It takes the separators after it along."""
+        """Whether a candidate may end after `end` keys: not before a separator or in a number."""
         if end == len(self.keys):
             return True
         return (
@@ -121,7 +133,7 @@ class Lattice:
         ) and not self.keys[end - 1 : end + 1].isdigit()
 
     def _settle(self, node: Node, following: str) -> None:
-        """Choose the edges that hold before the key `following`, and are not hopeless."""
+        """Choose a node's edges: its readings that fit the next key and are near the best one."""
         if not node.end:
             return
         node.open(following)
@@ -147,6 +159,7 @@ class Lattice:
             self._match(node)
 
     def _holding(self, node: Node, following: str) -> Iterator[Edge]:
+        """Yield the readings that are possible before the key `following`, which may be none."""
         goes_on = following in self.speller.letters
         whole = None if goes_on else [e.source for e in node.readings if e.kind is Kind.WHOLE]
         for edge in node.readings:
@@ -183,7 +196,7 @@ class Lattice:
             self._read_swaps(node, first)
 
     def _read_swaps(self, node: Node, first: int) -> None:
-        """In `wmoen`, the o ends one syllable and the m begins the next."""
+        """Read two keys that were swapped across a syllable boundary, as in `wmoen` for `women`."""
         keys, end, spellings = self.keys, node.end, self.speller.spellings
         between, cost = Node(end - 1), self._weights.slip
         if keys[-2:-1] in self.speller.letters and keys[-2] != keys[-1]:
@@ -206,7 +219,7 @@ class Lattice:
                         node.readings.append(Edge(source, spelling.kind, spelling, 0.0, estimate))
 
     def _capitals_cost(self, start: int, kind: Kind) -> float:
-        """Capitals suggest English, though `NiHao` is pinyin."""
+        """Return the cost of reading keys with capitals as pinyin. It is least for `NiHao`."""
         typed, cost = self.typed[start:], self._weights.capital
         if kind is Kind.WHOLE:
             return cost * (typed[0].isupper() + 2 * sum(map(str.isupper, typed[1:])))
@@ -262,7 +275,10 @@ class Lattice:
         node.readings.append(Edge(source, Kind.LITERAL, None, cost, source.estimate - cost))
 
     def _read_tone(self, node: Node, previous: Node) -> None:
-        """Those who type tones begin with the first syllable, so the 3 of `xiawu3` is none."""
+        """Let a digit be a tone, if tones were typed from the first syllable on.
+
+        So the 3 of `ni3` may be a tone, but that of `xiawu3` is a number.
+        """
         starts = [edge.source for edge in previous.readings if edge.kind is Kind.WHOLE]
         is_regular = any(
             start.separator is not None or not self.keys[start.end - 1 : start.end].isalnum()
@@ -296,6 +312,7 @@ class Lattice:
         node.words = [(entry, m) for m in found for entry in m.words.entries.get(m.code, ())]
 
     def _extend(self, match: Match, edge: Edge, spelling: Spelling, end: int) -> Iterator[Match]:
+        """Yield `match` with each syllable of `spelling` that some word of the user's has next."""
         words, code, source, steps, cost = match
         # Nearly any initials begin some word of a long list.
         if words is self._imported and edge.kind is not Kind.WHOLE and len(steps) < 2:

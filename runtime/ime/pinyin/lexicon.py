@@ -81,7 +81,11 @@ class Readings:
 
 
 class Lexicon:
-    """A trie over units, in arrays. Node n is reached by `keys[n] = parent × units + unit`."""
+    """The dictionary's words, as a trie over units that is held in arrays.
+
+    Node n has the key `parent × number of units + unit`. The nodes are numbered in the order of
+    their keys, so a node's children are neighbours, and a binary search finds them.
+    """
 
     def __init__(self, groups: Sequence[tuple[int, int, str]], readings: Readings) -> None:
         self._readings = readings

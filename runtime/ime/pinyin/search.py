@@ -18,10 +18,10 @@ from .spelling import Kind, Slips
 from .tables import Tables
 
 CLAUSE_ENDS, NUMERALS = ",.!?;:，。！？；：\n", frozenset("零〇一二两三四五六七八九十百千万")
-TAIL = 8  # characters by which a conversion is seen to end in a learned word
-LITERAL_ROWS = 8  # conversions that may go on with an English word, a number or a mark
-FINALISTS = 4  # conversions of all the keys that are asked whether a clause may end there
-KEPT_SCORES = 24  # Beams further behind the last key give up their arrays.
+TAIL = 8  # A conversion keeps this many last characters, to see whether it ends in a learned word.
+LITERAL_ROWS = 8  # Only this many of a beam's best conversions are extended by a literal.
+FINALISTS = 4  # This many of the best whole conversions are also scored for ending a clause.
+KEPT_SCORES = 24  # A beam that is more keys than this behind the last one frees its scores.
 
 
 class Conversion(NamedTuple):
@@ -34,9 +34,10 @@ class Conversion(NamedTuple):
     kind: Kind
     end: int
     tail: str  # the last characters of the whole text
-    cursor: Any
-    # The dictionary words that may be under way: a node of the lexicon, and the score of the best
-    # split into words before it, less that of the best split up to here.
+    cursor: Any  # the `CharacterModel`'s place after the text
+    # The dictionary words that the last characters may have begun. Each is a node of the lexicon,
+    # with a score: that of the best split of the text before the word, less that of the best split
+    # of the whole text.
     words: list[tuple[int, float]]
 
     def steps(self) -> list["Conversion"]:
@@ -54,8 +55,11 @@ class Conversion(NamedTuple):
         return steps[::-1]
 
 
-# A conversion that is not built yet: its rank, score, parent and tail, the edge that extends the
-# parent, and the unit or the user's word on it. The rank adds the prospects of a dictionary word.
+# A conversion that has been scored but not built, since most are dropped at once:
+#   rank    the score, plus a share of what a dictionary word that has begun may still gain
+#   score, parent, tail    as in `Conversion`
+#   edge    the keys that it adds to the parent; None for a separator or a word of the user's
+#   what    the unit or the user's word that those keys are read as; None for a literal
 Option = tuple[float, float, Conversion, str, Edge | None, int | tuple[Entry, Match] | None]
 
 
@@ -77,10 +81,11 @@ class Beam:
         return self._conversions[:count]
 
     def scores(self, count: int, letter: str) -> Floats:
-        """Return the score of each of the first `count` conversions followed by each unit whose
-        syllable begins with `letter`. The next keys only narrow the syllable, so they reuse it.
+        """Return [count, units]: the scores of the first conversions, each followed by each unit.
 
-        With no letter, the units are all of them, and only the commonest are scored in full.
+        The units are those whose syllable begins with `letter`. The next keys only narrow that
+        syllable down, so they reuse the result. If `letter` is empty, because the first key may be
+        a slip, all units are scored, but the model is asked about fewer of them.
         """
         block, weights = self.blocks.get(letter), self._tables.weights
         done = 0 if block is None else len(block)
@@ -110,10 +115,12 @@ class Beam:
 
 
 class Search:
+    """Finds the best conversions of a lattice's keys, after the context that `state` has read."""
+
     def __init__(
         self, tables: Tables, lattice: Lattice, state: State, write: Callable[[str], str]
     ) -> None:
-        """`write` gives the text of the last of some keys, for a mark that passes through."""
+        """`write` is given keys that end in a punctuation mark, and returns that mark's text."""
         self.tables, self.lattice, self._write = tables, lattice, write
         cursor = tables.model.start(state)
         root = Conversion(0.0, None, "", "", Kind.LITERAL, 0, "", cursor, [])
@@ -264,7 +271,7 @@ class Search:
         return best
 
     def _separated(self, node: Node) -> Iterator[Option]:
-        """A separator or a tone leaves no text after a syllable. Elsewhere a separator stays."""
+        """Yield the options that end in a separator or a tone. After a syllable it adds no text."""
         if node.separator is not None:
             key = self.lattice.typed[node.end - 1]
             for parent in self.lattice.nodes[node.end - 1].beam.above():
@@ -275,7 +282,10 @@ class Search:
                     yield score, score, parent, parent.tail[1 - TAIL :] + key, node.edges[0], None
 
     def _tone_cost(self, parent: Conversion, node: Node) -> float:
-        """A lone digit is more likely a number, as in `di3ge`. A second tone confirms the first."""
+        """Return the cost of taking the last key for a tone.
+
+        A lone digit is more likely a number, as in `di3ge`. A second tone confirms the first.
+        """
         before, cost = parent.parent, node.separator or 0.0
         if before and self._has_tone(before):
             # Two are not yet enough if letters follow, as in `wo3yue5hao`.
@@ -288,7 +298,7 @@ class Search:
         return bool(step and step.syllable and self.lattice.keys[: step.end].rstrip()[-1].isdigit())
 
     def _as_word(self, word: tuple[Entry, Match]) -> Option:
-        """A word of the user's has a least score, however unlikely the model finds it."""
+        """Return the option for a word of the user's, with a fixed score and not the model's."""
         (entry, match), weights = word, self.tables.weights
         if not entry.uses:
             least = weights.imported + weights.imported_syllable * max(2, len(match.steps))
@@ -300,7 +310,10 @@ class Search:
         return score, score, parent, (parent.tail + entry.text)[-TAIL:], None, word
 
     def _ending(self, conversions: list[Conversion], floor: float) -> list[float]:
-        """People mostly stop at the end of a clause, which tells 吧 from 把."""
+        """Return what each conversion gains or loses by how likely a clause is to end after it.
+
+        People mostly stop typing at the end of a clause, and that tells a last 吧 from 把.
+        """
         tables = self.tables
         # Conversions that end alike share one answer, and often there is nothing to ask.
         cursors = {own.tail[-2:]: own.cursor for own in reversed(conversions)}
@@ -363,12 +376,15 @@ class Search:
 
 
 def _strength(entry: Entry) -> float:
-    """1 for a word chosen once, and at most 3. A lone character says less about the user."""
+    """Return how much to favour a learned word: 1 after one use, and at most 3.
+
+    A single character says less about the user, so it gets a fifth of that.
+    """
     return min(3.0, 1 + math.log(entry.uses)) * (1 if len(entry.text) > 1 else 0.2)
 
 
 def _distinct(options: list[Option], count: int, history: int) -> list[Option]:
-    """Return the best options, but one of those that end in the same `history` characters."""
+    """Return the best options. Of those whose last `history` characters agree, keep only one."""
     kept: dict[object, Option] = {}
     for option in sorted(options, key=itemgetter(0), reverse=True):
         ending = option[3][-history:]

@@ -43,11 +43,11 @@ class Weights:
     # The costs of reading keys otherwise than as whole syllables.
     fuzzy: float = 2.0
     initial: float = 5.0
-    late_initial: float = 3.0  # more after whole syllables, since few people change their habit
+    late_initial: float = 3.0  # added to `initial` after whole syllables, as few people mix the two
     unfinished: float = 3.0
     abandoned: float = 9.0
     slip: float = 7.5
-    neighbour: float = 1.0  # more, since a key has several
+    neighbour: float = 1.0  # added to `slip` for a neighbouring key, since each key has several
     capital: float = 3.0
     tone: float = 11.0
     number: float = 1.0
@@ -80,7 +80,7 @@ class Weights:
     slip_optimism: float = -1.0  # one whose first key slipped,
     english_optimism: float = 3.0  # or an English word.
     prospect: float = 0.2  # × what a word under way may yet gain, for these limits only
-    history: int = 3  # of those that end in this many same characters, one is kept
+    history: int = 3  # Of the conversions that agree in this many last characters, one is kept.
     # The model is asked only about so many of its commonest tokens, which are 99.9% of a text and
     # a quarter of its work. A rarer character gains `rare_in_word` when it continues a word.
     common: int = 5000
@@ -112,6 +112,16 @@ PAIRS_WEIGHTS = Weights(
 
 
 class Tables:
+    """The readings, the dictionary and the model of characters, with scores worked out ahead.
+
+    Attributes:
+        known: The Han characters that the model can score.
+        word_scores: What each node of the lexicon adds to a conversion, if a word ends there.
+        prospects: For each first letter of the next syllable, what each unit may gain by
+            beginning a word.
+        syllable_shares: How common each syllable is.
+    """
+
     def __init__(self, lm: LanguageModel, weights: Weights) -> None:
         if "readings" not in lm.file:
             raise ModelError(
@@ -156,7 +166,7 @@ class Tables:
         self.spellers: dict[Any, Any] = {}  # by their options
 
     def _tokens(self, text: str) -> list[Token]:
-        """Return the tokens of `text` after Chinese, which tells how to spell a number."""
+        """Return the tokens that `text` has after a Han character, where numbers are Chinese."""
         encode = self._encoder.encode_context
         return encode(f"的 {text}")[len(encode("的")) :]
 

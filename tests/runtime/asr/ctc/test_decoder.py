@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from lmtool import LanguageModel
 from lmtool.runtime.asr import CtcDecoder, Rescorer, Weights
-from lmtool.runtime.asr.ctc import histories
+from lmtool.runtime.asr.ctc import search
 from lmtool.runtime.asr.ctc.spelling import _frequencies
 from lmtool.runtime.errors import InputError
 from lmtool.runtime.state_tree import StateTree
@@ -182,7 +182,7 @@ def test_a_batch_gives_what_each_utterance_does(asr, monkeypatch):
     contexts = ["", "The old", "Anna said nothing.\n", "A", "I"] * 2
     decoder = CtcDecoder(asr, LETTERS)
     alone = [decoder.decode(logits, context=c) for logits, c in zip(batch, contexts, strict=True)]
-    monkeypatch.setattr(histories, "FEWEST_TO_SWEEP", 1)
+    monkeypatch.setattr(search, "FEWEST_TO_SWEEP", 1)
     assert decoder.decode_batch(iter(batch), context=contexts) == alone
     assert pickle.loads(pickle.dumps(decoder)).decode_batch(batch, context=contexts) == alone
     assert decoder.decode_batch([]) == []
@@ -283,7 +283,7 @@ def test_a_list_keeps_an_early_choice_of_a_long_utterance(asr):
 def test_a_long_utterance_keeps_few_states_and_its_last_choice_open(asr, monkeypatch):
     sizes, score = [], StateTree.score
     monkeypatch.setattr(StateTree, "score", lambda *a: sizes.append(len(a[0])) or score(*a))
-    monkeypatch.setattr(histories, "FEWEST_TO_SWEEP", 64)
+    monkeypatch.setattr(search, "FEWEST_TO_SWEEP", 64)
     logits = np.tile(
         spoken("THE CAT SAT ON THE MAT ", "THE MAT SAT ON THE MET ", lead=0.3), (150, 1)
     )

@@ -3,7 +3,7 @@ from string import ascii_lowercase
 
 import pytest
 
-from lmtool.runtime.asr.ctc.letters import LetterModel
+from lmtool.runtime.asr.ctc.spelling import LetterModel
 
 WORDS = ["crayon", "catfish", "fishing", "tray", "a", ascii_lowercase, "áéíóúàèìòù"]
 
