@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -65,6 +66,7 @@ class CpuEngine:
         return 2 if "walk" in self.sessions and "step" not in self.sessions else 4
 
     def pool(self, slots: int) -> "CpuPool":
+        _keep_freed_memory()
         return CpuPool(self, slots)
 
     def warm_up(self) -> None:
@@ -185,6 +187,16 @@ class CpuPool:
         for first, end in pairwise(levels):
             for rows in blocks(first, end, BLOCK_ROWS):
                 (values[slots[rows]],) = run(feed(rows, values.take(sources[rows], 0)))
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Allocate one large block and free it untouched.
+
+    glibc gives freed memory back to the system once that exceeds twice the largest block that it
+    has freed. A batch would then fault in its buffers again at every step, in twice its own time.
+    """
+    np.empty(16 << 20, np.uint8)
 
 
 def _is_unsafe_on_arm(file: ModelFile) -> bool:
