@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import unicodedata
 import warnings
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -20,8 +21,13 @@ _ADVICE = 'Name its encoding, as in encoding="gb18030". Export a binary dictiona
 _NUMBER = re.compile(r"[-+]?\d+(\.\d*)?(e[-+]?\d+)?%?")
 # jieba's parts of speech, but those that are also syllables.
 _TAG = re.compile("[bcdfghijklmnpqrstuvxyz][dgjlnqrstvz]?|[ae][dg]|nrfg|nrt|eng")
-# What a column of words is usually called, and what the last row of a spreadsheet is.
+# What the columns are usually called, and the last row of a spreadsheet.
 _HEADINGS = {"word", "words", "text", "term", "phrase", "词", "词语", "词条", "词汇", "单词"}
+_COLUMN_NAMES = {
+    **dict.fromkeys(_HEADINGS, "text"),
+    **dict.fromkeys(["pinyin", "code", "reading", "拼音", "编码", "读音"], "code"),
+    **dict.fromkeys(["weight", "count", "frequency", "词频", "权重", "频率"], "weight"),
+}
 _TOTALS = {"total", "sum", "合计", "总计"}
 _TITLE = re.compile(r".*[:：]|【.*】|==.*==")
 _IGNORED = re.compile(r"\s*$|#|```|sep=|(?:={3,}|-{4,})\s*$")
@@ -32,6 +38,7 @@ _BETWEEN_WORDS = re.compile(r"[\s,;|/，；、]+")
 FEWEST_RANKED = 10  # lines whose falling numbers show that they are counts
 # So many lines, at least and at most, show that the line above them is a title.
 FEWEST_ALIKE, MOST_COMPARED = 3, 20
+MOST_TITLES = 4  # lines above the row that names the columns
 Line = tuple[int, str]  # a line's number and text
 Row = tuple[int, str, str, float]  # a line's number, text, pinyin and weight
 
@@ -108,7 +115,7 @@ def _rows(path: Path, encoding: str) -> Iterator[Row]:
     whole: list[Row] = []  # the same lines, with the number as part of the word
     has_counts, plain = False, 0  # whether other lines have counts, and how many have none
     for number, line in lines:
-        if fields := _fields(line):
+        if fields := _fields(line, has_heading):
             text, pinyin, weight = _in_columns(fields, columns)
             # In `apple, pear`, the second is another word. Rime's codes come after a tab.
             is_several = pinyin and text.isascii() and not has_heading and "\t" not in line
@@ -154,15 +161,28 @@ def _read_header(path: Path, all_lines: Iterator[Line]) -> tuple[list[str], bool
     if re.match(r"---\s*$|name:\s", first):
         lines_after = chain(opening[1:], lines)
         return _rime_columns(path, lines_after), False, lines_after
-    if opening and not _is_heading(opening) and _is_title(opening):
+    rows = enumerate(opening[: MOST_TITLES + 1])
+    titles = next((place for place, (_, line) in rows if _named_columns(line)), None)
+    if titles is None:
+        titles = bool(opening) and not _is_heading(opening) and _is_title(opening)
+    if titles:
         warnings.warn(
-            f"Line {number} of {path}, {first.strip()!r:.60}, seems to be a title, so it was left "
-            "out. If it is a word, add it with add_word.",
+            f"Line {number} of {path}, {first.strip()!r:.60}, seems to begin a title, which was "
+            "left out. If it is a word, add it with add_word.",
             stacklevel=5,
         )
-        del opening[0]
+        del opening[:titles]
+    if opening and (columns := _named_columns(opening[0][1])):
+        return columns, True, chain(opening[1:], lines)
     has_heading = bool(opening) and _is_heading(opening)
     return RIME_COLUMNS, has_heading, chain(opening[has_heading:], lines)
+
+
+def _named_columns(line: str) -> list[str]:
+    """Return what each column holds, if a row names the words' column and another in usual ways."""
+    cells = re.split(r"[\t,;]", line.replace('"', "").lower())
+    columns = [_COLUMN_NAMES.get(cell.strip(), "") for cell in cells]
+    return columns if "text" in columns and len(set(columns) - {""}) > 1 else []
 
 
 def _is_heading(lines: list[Line]) -> bool:
@@ -197,13 +217,14 @@ def _has_columns(line: str) -> bool:
     return has_han(line) and any(_spaced(line)[1:])
 
 
-def _fields(line: str) -> list[str]:
+def _fields(line: str, has_heading: bool = False) -> list[str]:
     """Return the columns of a line of a table, or none if only spaces divide it."""
     if "\t" in line.strip():
         return line.split("\t")
     line = line.replace('"', "").replace("\u00a0", " ")
     comma = re.search(r"[,;]", line)
-    if comma and (fold(line[comma.end() :]).isascii() or line[: comma.start()] in _HEADINGS):
+    is_table = comma and fold(unicodedata.normalize("NFKC", line[comma.end() :])).isascii()
+    if comma and (is_table or has_heading or line[: comma.start()] in _HEADINGS):
         return line.split(comma[0])
     return []
 
@@ -223,7 +244,7 @@ def _in_columns(fields: list[str], columns: list[str]) -> tuple[str, str, float]
     fields = [field.strip() for field in fields]
     if len(fields) == 3 and fields[2].startswith("c="):  # a snapshot of Rime's user dictionary
         columns = ["code", "text"]
-    elif columns is RIME_COLUMNS and _NUMBER.fullmatch(fields[1]):
+    elif columns[:2] == RIME_COLUMNS[:2] and _NUMBER.fullmatch(fields[1]):
         columns = ["text", "weight"]
     row = dict(zip(columns, fields, strict=False))
     return _word(row.get("text", "")), row.get("code", ""), _weight(row.get("weight", ""))

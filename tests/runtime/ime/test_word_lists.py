@@ -14,6 +14,8 @@ FORMS = {
     "run together": "绿堃 lvkun\n略琨\tlvekun\n",
     "pasted": "绿堃\u200b\n略\u00ad琨\n",
     "headings": "词语,拼音\n绿堃,lǜ kūn\n略琨,lve kun\n",
+    "named columns": "No.,词频,拼音,词语\n1,3,lv kun,绿堃\n2,1,lve kun,略琨\n",
+    "wide digits": "绿堃,lv kun,３\n略琨,lve kun,１\n",
     "tones": "绿堃 lǜ kūn\n略琨 Lue4 kun1\n",
     "libime": "绿堃 lv'kun -0.5\n略琨 lve'kun 0\n",
     "spreadsheet": '绿堃,"lv kun",3\n略琨;lüe kun\n',
@@ -134,6 +136,7 @@ def test_bad_lines_are_counted_and_a_wrong_file_imports_nothing(ime, tmp_path):
     [
         "我的词表\n绿堃 lv kun\n略琨 lve kun\n天堃 tian kun\n",
         "我的词表,,\n词语,拼音,词频\n绿堃,lv kun,1\n略琨,lve kun,1\n天堃,tian kun,1\n",
+        "我的词表\nSaved today\n\n词语,拼音\n绿堃,lv kun\n略琨,lve kun\n天堃,tian kun\n",
         "My names\n\n绿堃\n略琨\n天堃\n",
         "My names\n========\n绿堃\n略琨\n天堃\n",
         "人名：\n绿堃\n略琨\n天堃\n",
