@@ -172,12 +172,14 @@ class Softmax:
         self, features: Floats, known: Outputs, floor: float
     ) -> list[tuple[Floats, Ids]]:
         """Return the scores and ids of a single state's tokens above `floor`, by later band."""
-        found = []
-        for band, share in enumerate(known[0][0, self._edges[1] :].tolist(), 1):
-            if share > floor:
-                within = self._output(band, features, known)[0]
-                if len(better := (within > floor - share).nonzero()[0]):
-                    found.append((within[better] + share, better + self._edges[band]))
+        shares, found = known[0][0, self._edges[1] - 1 :].tolist(), []
+        needed = [band for band in range(1, len(shares)) if shares[band] > floor]
+        # A band's weights push all else out of the cache, so the bands run one after another.
+        outputs = [self._output(band, features, known) for band in needed]
+        for band, within in zip(needed, outputs, strict=True):
+            if within.item(within.argmax()) > (least := floor - shares[band]):
+                better = (within[0] > least).nonzero()[0]
+                found.append((within.take(better) + shares[band], better + self._edges[band]))
         return found
 
     def _run_on(
