@@ -15,7 +15,7 @@ int main(int, char** arguments) {
     auto state = model.zeros(1);
     int64_t last = END;
     std::clock_t began = std::clock();
-    for (int64_t id : ids) model.step({last}, state, {id}, 0), last = id;
+    for (int64_t id : ids) model.step({last}, state, {id}), last = id;
     std::cout << double(std::clock() - began) / CLOCKS_PER_SEC / ids.size() << std::endl;
   }
 }

@@ -41,7 +41,7 @@ def portable_files(file: ModelFile, path: Path) -> dict[Path, bytes]:
 def portable_graph(file: ModelFile) -> bytes:
     """(token, state, candidates, k) -> (log_probs, top_log_probs, top_ids, next_state)."""
     graph = Graph("portable.")
-    step = FileStep(graph, file)
+    step = FileStep(graph, file, for_web=True)
     place, state = step.advance("token", "state")
 
     def no_top() -> list[str]:

@@ -17,6 +17,7 @@
 #include <unordered_map>
 
 using Ids = std::vector<int64_t>;
+using Floats = std::vector<float>;
 using Words = std::vector<std::string>;
 constexpr int64_t UNKNOWN = 1, END = 3, FIRST_WORD = 4;
 
@@ -70,41 +71,59 @@ struct Vocabulary {
 
 class Model {
  public:
-  enum Output { LOG_PROBS, TOP_LOG_PROBS, TOP_IDS, NEXT_STATE };
-
   explicit Model(const std::filesystem::path& path) {
     env.DisableTelemetryEvents();
-    Ort::SessionOptions options;
-    options.SetIntraOpNumThreads(1);
-    session = Ort::Session(env, path.c_str(), options);
+    Ort::SessionOptions settings;
+    settings.SetIntraOpNumThreads(1);
+    session = Ort::Session(env, path.c_str(), settings);
     size = session.GetInputTypeInfo(1).GetTensorTypeAndShapeInfo().GetShape()[1];
   }
 
   // Feeding END to these begins `rows` sentences.
-  std::vector<float> zeros(int64_t rows) const { return std::vector<float>(rows * size); }
+  Floats zeros(int64_t rows) const { return Floats(rows * size); }
 
   // Feed a token to each of the first rows of `states`, and score each row's `candidates`.
-  std::vector<Ort::Value> step(Ids tokens, std::vector<float>& states, Ids candidates, int64_t k) {
-    static const char* inputs[] = {"token", "state", "candidates", "k"};
-    static const char* outputs[] = {"log_probs", "top_log_probs", "top_ids", "next_state"};
+  const Floats& step(const Ids& tokens, Floats& states, const Ids& candidates) {
     int64_t rows = tokens.size(), columns = candidates.size() / rows;
-    Ort::Value values[] = {view(tokens.data(), {rows}), view(states.data(), {rows, size}),
-                           view(candidates.data(), {rows, columns}), view(&k, {1})};
-    auto found = session.Run(Ort::RunOptions(nullptr), inputs, values, 4, outputs, 4);
-    std::copy_n(found[NEXT_STATE].GetTensorData<float>(), rows * size, states.begin());
-    return found;
+    log_probs.resize(candidates.size());
+    run(tokens, states, candidates, 0, "log_probs", view(log_probs.data(), {rows, columns}));
+    return log_probs;
+  }
+
+  // Feed a token to one state, and find the `k` likeliest tokens after it.
+  Ids top(int64_t token, Floats& state, int64_t k) {
+    auto found = run({token}, state, {}, k, "top_ids", Ort::Value(nullptr));
+    const auto* ids = found.GetTensorData<int64_t>();
+    return Ids(ids, ids + found.GetTensorTypeAndShapeInfo().GetElementCount());
   }
 
  private:
+  // Only one answer is fetched. ONNX Runtime writes it straight into `answer`, unless that is null.
+  Ort::Value run(const Ids& tokens, Floats& states, const Ids& candidates, int64_t k,
+                 const char* name, Ort::Value answer) {
+    const char* inputs[] = {"token", "state", "candidates", "k"};
+    const char* outputs[] = {name, "next_state"};
+    int64_t rows = tokens.size(), columns = candidates.size() / rows;
+    next_states.resize(rows * size);
+    Ort::Value fed[] = {view(tokens.data(), {rows}), view(states.data(), {rows, size}),
+                        view(candidates.data(), {rows, columns}), view(&k, {1})};
+    Ort::Value found[] = {std::move(answer), view(next_states.data(), {rows, size})};
+    session.Run(options, inputs, fed, 4, outputs, found, 2);
+    states.swap(next_states);
+    return std::move(found[0]);
+  }
+
   template <typename T>
-  Ort::Value view(T* data, Ids shape) {
+  Ort::Value view(const T* data, std::initializer_list<int64_t> shape) {
     size_t count = std::accumulate(shape.begin(), shape.end(), size_t{1}, std::multiplies<>());
-    return Ort::Value::CreateTensor(memory, data, count, shape.data(), shape.size());
+    return Ort::Value::CreateTensor(memory, const_cast<T*>(data), count, shape.begin(), shape.size());
   }
 
   Ort::Env env{ORT_LOGGING_LEVEL_ERROR};
   Ort::MemoryInfo memory = Ort::MemoryInfo::CreateCpu(OrtArenaAllocator, OrtMemTypeDefault);
   Ort::Session session{nullptr};
+  Ort::RunOptions options;
+  Floats log_probs, next_states;
   int64_t size;
 };
 
@@ -113,10 +132,10 @@ void predict(Model& model, const Vocabulary& vocabulary, int64_t k) {
     auto state = model.zeros(1);
     int64_t last = END;
     double charges = 0;
-    for (int64_t id : vocabulary.encode(line, charges)) model.step({last}, state, {}, 0), last = id;
-    auto top = std::move(model.step({last}, state, {}, k)[Model::TOP_IDS]);
-    for (size_t place = 0; place < top.GetTensorTypeAndShapeInfo().GetElementCount(); ++place)
-      std::cout << (place ? "\t" : "") << vocabulary.tokens.at(top.GetTensorData<int64_t>()[place]);
+    for (int64_t id : vocabulary.encode(line, charges)) model.step({last}, state, {}), last = id;
+    Ids top = model.top(last, state, k);
+    for (size_t place = 0; place < top.size(); ++place)
+      std::cout << (place ? "\t" : "") << vocabulary.tokens.at(top[place]);
   }
 }
 
@@ -137,9 +156,8 @@ void score(Model& model, std::vector<Hypothesis>& list) {
       tokens.push_back(time ? own.ids[time - 1] : END);
       targets.push_back(time < own.ids.size() ? own.ids[time] : END);
     }
-    auto found = model.step(tokens, states, targets, 0);
-    for (size_t row = 0; row < tokens.size(); ++row)
-      list[row].log_prob += found[Model::LOG_PROBS].GetTensorData<float>()[row];
+    const Floats& found = model.step(tokens, states, targets);
+    for (size_t row = 0; row < tokens.size(); ++row) list[row].log_prob += found[row];
   }
 }
 

@@ -34,17 +34,20 @@ export class Model {
 
   /** Score `candidates` at a place and find the `k` best. `after(id)` gives the next place. */
   async ask({ state, token }, candidates = [], k = 0) {
-    const ids = (values, shape) => new this.ort.Tensor(BigInt64Array.from(values, BigInt), shape);
-    const found = await this.session.run({
+    const ids = (values, shape) => new this.ort.Tensor(new BigInt64Array(values.map(BigInt)), shape);
+    const fed = {
       token: ids([token], [1]),
       state,
       candidates: ids(candidates, [1, candidates.length]),
       k: ids([k], [1]),
-    });
+    };
+    // Each output that is fetched is copied out of WebAssembly's memory.
+    const wanted = ["log_probs", "next_state", ...(k ? ["top_log_probs", "top_ids"] : [])];
+    const found = await this.session.run(fed, wanted);
     return {
       logProbs: found.log_probs.data,
-      topLogProbs: found.top_log_probs.data,
-      topIds: Array.from(found.top_ids.data, Number),
+      topLogProbs: found.top_log_probs?.data ?? [],
+      topIds: Array.from(found.top_ids?.data ?? [], Number),
       after: (id) => ({ state: found.next_state, token: id }),
     };
   }

@@ -4,6 +4,7 @@ The portable graph and sherpa-onnx's are made of this.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -39,9 +40,9 @@ class Place(NamedTuple):
 class FileStep:
     """Adds nodes to `graph`. Ids are int64, and every score is a natural logarithm."""
 
-    def __init__(self, graph: Graph, file: ModelFile) -> None:
+    def __init__(self, graph: Graph, file: ModelFile, *, for_web: bool = False) -> None:
         self._graph, self._op = graph, graph.op
-        self._network = JoinedNetwork(graph, file)
+        self._network = JoinedNetwork(graph, file, for_web=for_web)
         self._start = file.start_state()
         self._edges = file.header.bands
         self._first = self._edges[1]
@@ -125,23 +126,26 @@ class FileStep:
             return [op("Add", within, mass)]
 
         def anywhere() -> list[str]:
-            columns = op("Gather", self._network.head_columns(self._size), candidates)
+            bands = self._network.by_id(range(len(self._edges)), self._size)
+            bands = graph.cast(op("Gather", bands, candidates), np.int64)
+            # The head has a column for each later band, after those of its own tokens.
+            columns = op("Min", candidates, op("Add", bands, graph.ints(self._first - 1)))
             head = self._padded(place.head, min(self._added, 1))
             scores = op("GatherElements", head, columns, axis=1)
             for band in self._later:
-                asked = op("Equal", columns, graph.ints(self._first + band - 1))
+                asked = op("Equal", bands, graph.ints(band))
                 scores = self._add_band(band, scores, place.features, candidates, asked)
             return [scores]
 
-        def later() -> Sequence[str]:
+        if self._size == self._first:
+            (found,) = in_head()
+        else:
+            is_in_head = op(
+                "Less", op("ReduceMax", candidates, keepdims=0), graph.ints(self._first)
+            )
             span = range(self._first, self._size)
-            return self._network.by_band(candidates, highest, span, in_band, anywhere)
-
-        highest = op("ReduceMax", candidates, keepdims=0)
-        is_in_head = op("Less", highest, graph.ints(self._first))
-        (found,) = (
-            graph.choose(is_in_head, in_head, later) if self._size > self._first else in_head()
-        )
+            later = partial(self._network.by_band, candidates, 2, span, in_band, anywhere)
+            (found,) = graph.choose(is_in_head, in_head, later)
         return counts.of_candidates(place.contexts, candidates, found) if counts else found
 
     def top(self, place: Place, k: str) -> Sequence[str]:

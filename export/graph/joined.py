@@ -3,20 +3,21 @@
 A graph of these nodes rounds as `LanguageModel` does, which runs the same parts.
 """
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
 
 import numpy as np
 import onnx
+from numpy.typing import ArrayLike
 from onnx import helper, numpy_helper
 from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from lmtool.runtime.files.model_file import ModelFile
 from lmtool.runtime.graph.builder import Branch, Graph
 
-from .cpu_kernels import foldable, last_by_token
+from .cpu_kernels import INTEGER_PRODUCT, foldable, last_by_token
 
 # As a graph loads, ONNX Runtime computes the commonest tokens' products with the first layer,
 # which are a third of a step. This is their number times its hidden units, and comes to some 6 MB.
@@ -25,20 +26,25 @@ MOST_TABULATED = 1 << 19
 MOST_TABULATED_WHOLE = 1024
 # Each branch holds its own constants up to this size.
 MOST_REPEATED_BYTES = 64
+# WebAssembly's kernel reads an int8 matrix down its columns. If its width is a multiple of this,
+# the rows evict each other from the cache, and a few spare columns save two fifths of the time.
+SLOW_WIDTH, SPARE_COLUMNS = 512, 16
 
 
 class JoinedNetwork:
     """Adds cuts of a file's network to `graph`. Values go by their names in the parts."""
 
-    def __init__(self, graph: Graph, file: ModelFile) -> None:
-        self._graph, self._network = graph, _join(file)
+    def __init__(self, graph: Graph, file: ModelFile, *, for_web: bool) -> None:
+        joined = _join(file)
+        self._graph, self._network = graph, _runnable(joined, for_web=for_web)
+        self._foldable = foldable(joined)
         self._edges, self._hidden = file.header.bands, file.header.hidden
         self._state_size = file.start_state().size
         graph.constants |= {f"network/{n}": value for n, value in self._network.constants.items()}
 
     def include(self, given: Mapping[str, str], *outputs: str, fold: bool = False) -> list[str]:
         """See `Graph.include`. With `fold`, ONNX Runtime can compute the nodes as it loads."""
-        network = foldable(self._network) if fold else self._network
+        network = self._foldable if fold else self._network
         names = sorted(network.needed(outputs, given) & network.constants.keys())
         return self._graph.include(
             network, {**{n: self._copy(n) for n in names}, **given}, *outputs
@@ -57,45 +63,45 @@ class JoinedNetwork:
         widths = self._network.constants[cutting.input[1]].tolist()
         return dict(zip(cutting.output, widths, strict=True)), list(joining.input)
 
-    def head_columns(self, size: int) -> str:
-        """Return the column [size] of the first band's output that stands for each id.
+    def by_id(self, rows: ArrayLike, size: int) -> str:
+        """Return `size` int32 rows, which repeat each band's row for each of its ids.
 
-        Ids past the network's all get the column after the last.
+        Ids past the network's count as one more band.
         """
-        graph, first = self._graph, self._edges[1]
-        later = [
-            graph.op("Expand", graph.ints(column), graph.ints([high - low]))
-            for column, (low, high) in enumerate(pairwise([*self._edges[1:], size]), first)
-        ]
-        return graph.op("Concat", graph.range(0, first), *later, axis=0)
+        graph, widths = self._graph, np.diff([*self._edges, size])
+        parts = (
+            graph.op("Expand", graph.constant(row, np.int32), graph.ints([width, *row.shape]))
+            for row, width in zip(np.asarray(rows), widths, strict=True)
+        )
+        return graph.op("Concat", *parts, axis=0)
 
     def by_band(
         self,
         ids: str,
-        highest: str,
+        rank: int,
         span: range,
         in_band: Callable[[int], Sequence[str]],
         anywhere: Branch,
     ) -> Sequence[str]:
         """Take `in_band` if all `ids` are of one band, as a single stream's are, or `anywhere`.
 
-        The `highest` of them must be in `span`. Ids past the network's count as one more band.
+        They have `rank` axes, and the highest is in `span`. One past that is an error.
         """
         graph, op = self._graph, self._graph.op
-        edges = sorted({*self._edges, span.stop})
-        # The Gather also refuses an id past the span.
-        columns, lowest = self.head_columns(span.stop), op("ReduceMin", ids, keepdims=0)
-        is_one = op("Equal", op("Gather", columns, lowest), op("Gather", columns, highest))
-        chosen = op("Where", is_one, highest, graph.ints(span.stop))
+        count = bisect_left(self._edges, span.stop)
+        # highest + count × (highest − lowest) is the one band, or else at least their `count`.
+        terms = self.by_id(np.outer(range(len(self._edges)), [count + 1, -count]), span.stop)
+        terms = op("ReduceMax", op("Gather", terms, ids), axes=range(rank), keepdims=0)
+        chosen = op("ReduceSum", terms, keepdims=0)
 
         def among(low: int, high: int) -> Sequence[str]:
             if high - low == 1:
-                return anywhere() if edges[low] == span.stop else in_band(low)
+                return in_band(low) if low < count else anywhere()
             middle = (low + high) // 2
-            is_below = op("Less", chosen, graph.ints(edges[middle]))
+            is_below = op("Less", chosen, graph.constant(middle, np.int32))
             return graph.choose(is_below, partial(among, low, middle), partial(among, middle, high))
 
-        return among(bisect_right(edges, span.start) - 1, len(edges))
+        return among(bisect_right(self._edges, span.start) - 1, count + 1)
 
     def read(self, token: str) -> tuple[str, str]:
         """Return the name of the last value that depends on ids [B] alone, and that value."""
@@ -107,13 +113,14 @@ class JoinedNetwork:
         look_up = partial(self._look_up, token, name, count)
         if size <= count:
             return name, look_up()[0]
-        highest, compute = op("ReduceMax", token, keepdims=0), partial(self._compute, token)
+        compute = partial(self._compute, token)
 
         def rare() -> Sequence[str]:
-            (found,) = self.by_band(token, highest, range(count, size), compute, compute)
+            (found,) = self.by_band(token, 1, range(count, size), compute, compute)
             return self.include({"embedded": found}, name)
 
-        return name, graph.choose(op("Less", highest, graph.ints(count)), look_up, rare)[0]
+        is_common = op("Less", op("ReduceMax", token, keepdims=0), graph.ints(count))
+        return name, graph.choose(is_common, look_up, rare)[0]
 
     def _copy(self, name: str) -> str:
         """Give the branch that is being built its own copy of a constant, made as the graph loads.
@@ -168,10 +175,29 @@ def _join(file: ModelFile) -> Graph:
             else:
                 value = numpy_helper.to_array(tensor)
             network.constants[tensor.name] = value
-    for node in nodes.values():
-        network.nodes.append(node)
-        if node.domain:
-            # ONNX's checker needs to be told the type of such a product. ONNX Runtime drops this.
-            name, node.output[0] = node.output[0], f"{node.output[0]}.untyped"
-            network.op("Cast", node.output[0], name=name, to=onnx.TensorProto.FLOAT)
+    network.nodes += nodes.values()
     return network
+
+
+def _runnable(source: Graph, *, for_web: bool) -> Graph:
+    """Return `source`, with ONNX Runtime's own products made fit for a graph of ours."""
+    graph = Graph("runnable.")
+    graph.constants |= source.constants
+    for node in source.nodes:
+        if not node.domain:
+            graph.nodes.append(node)
+            continue
+        inputs, weights = list(node.input), source.constants.get(node.input[1], np.empty(1))
+        is_padded = for_web and node.op_type == INTEGER_PRODUCT
+        if is_padded := is_padded and weights.shape[-1] % SLOW_WIDTH == 0:
+            inputs[1] = graph.op("Pad", inputs[1], graph.ints([0, 0, 0, SPARE_COLUMNS]))
+            if len(inputs) > 6:  # the bias
+                inputs[6] = graph.op("Pad", inputs[6], graph.ints([0, SPARE_COLUMNS]))
+        found = graph.op(node.op_type, *inputs, domain=node.domain)
+        graph.nodes[-1].attribute.extend(node.attribute)
+        # ONNX's checker needs to be told the type of such a product. ONNX Runtime drops the Cast.
+        found = graph.cast(found, np.float32)
+        if is_padded:
+            found = graph.columns(found, 0, -SPARE_COLUMNS)
+        graph.op("Identity", found, name=node.output[0])
+    return graph
