@@ -83,11 +83,11 @@ class HashedCounts:
         """Return the mix's log-probabilities of ids [B, K], given the network's."""
         graph, own = self._graph, partial(_HashedTable.own, words=candidates)
         contexts = [graph.op("Unsqueeze", found, graph.ints([1])) for found in contexts]
-        return self.blend(log_probs, *self._mix(contexts, own, keepdims=0))
+        return self.blend(log_probs, *self._mix(contexts, own, axis=2))
 
     def spread(self, contexts: Sequence[str]) -> tuple[str, str]:
         """Return `share` [B, 1], and `own` [B, V]."""
-        return self._mix(contexts, _HashedTable.spread, keepdims=1)
+        return self._mix(contexts, _HashedTable.spread, axis=1)
 
     def blend(self, log_probs: str, share: str, own: str) -> str:
         """Return the mix's log-probabilities, given the network's."""
@@ -100,7 +100,7 @@ class HashedCounts:
     ) -> tuple[str, str]:
         op, share, own = self._graph.op, "", ""
         for table, found in zip(self._tables, contexts, strict=True):
-            weights = table.weigh(found, keepdims)
+            weights = table.weigh(found, axis)
             added = own_of(table, weights)
             if own:  # This table is mixed into the earlier mix, which has its own floor.
                 floored = op("Add", own, self._graph.floats(SMALLEST))
@@ -188,25 +188,25 @@ class _HashedTable:
         slots = op("Mul", self._graph.cast(is_found, np.int32), slots)
         return op("ReduceMax", slots, axes=[0], keepdims=0)
 
-    def weigh(self, contexts: str, keepdims: int) -> _Weights:
-        """Return the weights of `contexts`: [B, depth] with `keepdims`, or else [B, 1, depth]."""
+    def weigh(self, contexts: str, axis: int) -> _Weights:
+        """Return the weights of `contexts` [B, depth] or [B, 1, depth], whose last is `axis`."""
         graph, op, table = self._graph, self._graph.op, self._table
         firsts, kinds = op("Gather", self._firsts, contexts), op("Gather", self._kinds, contexts)
         log_backoffs = op("Gather", self._log_backoffs, kinds)
         left = op("Exp", op("MatMul", log_backoffs, graph.floats(np.tri(table.depth))))
         # The slots of longer contexts lie later. Without any context, the weights do not matter.
-        longest = op("ArgMax", firsts, axis=-1, keepdims=0)
+        longest = op("ArgMax", firsts, axis=axis, keepdims=0)
         factors = op("Mul", op("Gather", graph.floats(table.weights[1:, 1:]), longest), left)
-        taken = self._total(op("Mul", factors, op("Gather", self._sums, kinds)), keepdims)
+        taken = self._total(op("Mul", factors, op("Gather", self._sums, kinds)), axis)
         share, unigram = op("Sub", graph.floats(1), taken), ""
         if table.uses_unigrams:
             has_any = graph.cast(
-                op("Min", op("ReduceMax", firsts, axes=[-1]), self._int(1)), np.int64
+                op("Min", op("ReduceMax", firsts, axes=[axis]), self._int(1)), np.int64
             )
-            row = op("Add", op("ArgMax", firsts, axis=-1), has_any)
+            row = op("Add", op("ArgMax", firsts, axis=axis), has_any)
             weight = op("Gather", graph.floats(table.weights[:, 0]), row)
-            unigram = op("Mul", weight, op("Gather", left, graph.ints([0]), axis=-1))
-            unigram = self._total(unigram, keepdims)
+            unigram = op("Mul", weight, op("Gather", left, graph.ints([0]), axis=axis))
+            unigram = self._total(unigram, axis)
             share = op("Sub", share, unigram)
         return _Weights(firsts, op("Gather", self._lengths, kinds), factors, unigram, share)
 
@@ -261,8 +261,9 @@ class _HashedTable:
         values = graph.op("Range", *map(self._int, (first, end, stride)))
         return graph.op("Gather", graph.op("Unsqueeze", values, graph.ints([1])), words)
 
-    def _total(self, values: str, keepdims: int = 0) -> str:
-        return self._graph.op("ReduceSum", values, self._graph.ints([-1]), keepdims=keepdims)
+    def _total(self, values: str, axis: int = 2) -> str:
+        """Sum over the last axis, and leave two. ONNX Runtime 1.24 misreads −1 if K is 0."""
+        return self._graph.op("ReduceSum", values, self._graph.ints([axis]), keepdims=2 - axis)
 
     def _int(self, value: int) -> str:
         return self._graph.constant(value, np.int32)
