@@ -96,7 +96,7 @@ class HashedCounts:
         return op("Log", op("Sum", shared, own, self._graph.floats(SMALLEST)))
 
     def _mix(
-        self, contexts: Sequence[str], own_of: Callable[..., str], keepdims: int
+        self, contexts: Sequence[str], own_of: Callable[..., str], axis: int
     ) -> tuple[str, str]:
         op, share, own = self._graph.op, "", ""
         for table, found in zip(self._tables, contexts, strict=True):

@@ -4,7 +4,7 @@ A graph of these nodes rounds as `LanguageModel` does, which runs the same parts
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
 
@@ -45,10 +45,8 @@ class JoinedNetwork:
     def include(self, given: Mapping[str, str], *outputs: str, fold: bool = False) -> list[str]:
         """See `Graph.include`. With `fold`, ONNX Runtime can compute the nodes as it loads."""
         network = self._foldable if fold else self._network
-        names = sorted(network.needed(outputs, given) & network.constants.keys())
-        return self._graph.include(
-            network, {**{n: self._copy(n) for n in names}, **given}, *outputs
-        )
+        copies = {name: self._copy(name) for name in self._constants(outputs, given)}
+        return self._graph.include(network, {**copies, **given}, *outputs)
 
     def state_pieces(self) -> tuple[dict[str, int], list[str]]:
         """Return the names and widths that a step cuts a state into, and the names that it joins.
@@ -106,21 +104,14 @@ class JoinedNetwork:
     def read(self, token: str) -> tuple[str, str]:
         """Return the name of the last value that depends on ids [B] alone, and that value."""
         graph, op, size = self._graph, self._graph.op, self._edges[-1]
-        if size > MOST_TABULATED_WHOLE and not self._goes_by_band():
-            checked = op("Gather", graph.range(0, size), token)
-            return "embedded", self._compute(checked)[0]
         name, count = last_by_token(self._network) or "embedded", MOST_TABULATED // self._hidden
+        if size > MOST_TABULATED_WHOLE and not self._goes_by_band():
+            return name, self._compute(token, name, 0)[0]
         look_up = partial(self._look_up, token, name, count)
         if size <= count:
             return name, look_up()[0]
-        compute = partial(self._compute, token)
-
-        def rare() -> Sequence[str]:
-            (found,) = self.by_band(token, 1, range(count, size), compute, compute)
-            return self.include({"embedded": found}, name)
-
         is_common = op("Less", op("ReduceMax", token, keepdims=0), graph.ints(count))
-        return name, graph.choose(is_common, look_up, rare)[0]
+        return name, graph.choose(is_common, look_up, partial(self._compute, token, name, count))[0]
 
     def _copy(self, name: str) -> str:
         """Give the branch that is being built its own copy of a constant, made as the graph loads.
@@ -136,24 +127,42 @@ class JoinedNetwork:
     def _look_up(self, token: str, name: str, count: int) -> list[str]:
         """Take the value `name` from a table of it for the first `count` ids."""
         graph, edges = self._graph, sorted({min(edge, count) for edge in self._edges})
-        bands = {band: graph.range(*ends) for band, ends in enumerate(pairwise(edges))}
-        (table,) = self.include(self._given(graph.range(0, edges[-1]), bands), name, fold=True)
+        given = {"token": graph.range(0, edges[-1])}
+        if self._goes_by_band():  # This spares each band's product for the other bands' ids.
+            first, *rest = (
+                self.include({"token": graph.range(*ends)}, f"vectors.{band}")[0]
+                for band, ends in enumerate(pairwise(edges))
+            )
+            given = {"vectors": graph.op("Concat", first, *rest, axis=0) if rest else first}
+        (table,) = self.include(given, name, fold=True)
         return [graph.op("Gather", table, token)]
 
-    def _compute(self, token: str, *band: int) -> list[str]:
-        """Compute `embedded` for ids [B], which are all of `band` if that is given."""
-        graph = self._graph
+    def _compute(self, token: str, name: str, least: int) -> list[str]:
+        """Compute the value `name` for ids [B], the highest of which is at least `least`."""
+        graph, op, size = self._graph, self._graph.op, self._edges[-1]
         # A float product of one row has a kernel of its own, which rounds differently.
-        ids = graph.op("Concat", token, graph.ints([0]), axis=0)
-        (found,) = self.include(self._given(ids, dict.fromkeys(band, ids)), "embedded")
-        return [graph.op("Slice", found, graph.ints([0]), graph.ints([-1]))]
+        ids = op("Concat", token, graph.ints([0]), axis=0)
+        if self._goes_by_band():
+            # The bands' tables are only looked up in, so all branches can share one copy.
+            shared = {"token": ids} | {
+                own: self._copy(own)
+                for own in self._constants(["vectors"], ["token"])
+                if self._network.constants[own].nbytes > MOST_REPEATED_BYTES
+            }
 
-    def _given(self, ids: str, bands: Mapping[int, str]) -> dict[str, str]:
-        """`bands` may hold the part of `ids` in each band, which spares the others' products."""
-        if not (bands and self._goes_by_band()):
-            return {"token": ids}
-        first, *rest = (self.include({"token": bands[n]}, f"vectors.{n}")[0] for n in bands)
-        return {"vectors": self._graph.op("Concat", first, *rest, axis=0) if rest else first}
+            def in_band(band: int) -> list[str]:
+                return self.include(shared, f"vectors.{band}")
+
+            anywhere = partial(self.include, shared, "vectors")
+            given = {"vectors": self.by_band(token, 1, range(least, size), in_band, anywhere)[0]}
+        else:
+            given = {"token": op("Gather", graph.range(0, size), ids)}  # This checks their range.
+        (found,) = self.include(given, "embedded")
+        found = op("Slice", found, graph.ints([0]), graph.ints([-1]))
+        return self.include({"embedded": found}, name)
+
+    def _constants(self, outputs: Collection[str], inputs: Collection[str]) -> list[str]:
+        return sorted(self._network.needed(outputs, inputs) & self._network.constants.keys())
 
     def _goes_by_band(self) -> bool:
         """Files of lmtool 0.1, and character-aware ones, cannot give one band's vectors alone."""
