@@ -66,9 +66,10 @@ def test_every_precision_scores_as_in_python(workshop, few_tabulated, precision)
 
 @pytest.fixture
 def few_tabulated(monkeypatch):
-    """Treat the tests' vocabularies as large ones."""
+    """Treat the tests' vocabularies and matrices as large ones."""
     monkeypatch.setattr(cpu_kernels, "MOST_FOLDED", 0)
     monkeypatch.setattr(joined, "MOST_TABULATED", 10 * 48)
+    monkeypatch.setattr(joined, "SLOW_WIDTH", 48)
 
 
 @pytest.mark.parametrize("precision", ["int8", "int4", "fp16", "fp32"])
@@ -157,6 +158,24 @@ def test_a_band_runs_only_when_it_is_needed(workshop, tmp_path):
     assert bands_run(candidates=[[END]]) == bands_run(k=1) == 1
     assert bands_run(candidates=[[END, last]]) == 2
     assert bands_run(k=last) == len(lm.file.header.bands) - 1
+
+
+def test_each_branch_has_the_matrices_that_it_multiplies(lm, tmp_path):
+    """ONNX Runtime would pack those of an outer graph anew at every run."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(tmp_path / "loaded.onnx")
+    onnxruntime.InferenceSession(portable_graph(lm.file), options)
+
+    def are_own(graph):
+        own = {tensor.name for tensor in graph.initializer}
+        for node in graph.node:
+            if node.op_type == cpu_kernels.INTEGER_PRODUCT:
+                yield node.input[1] in own
+            for field in node.attribute:
+                yield from are_own(field.g)
+
+    assert set(are_own(onnx.load(tmp_path / "loaded.onnx").graph)) == {True}
 
 
 def test_an_id_past_the_vocabulary_is_an_error(workshop, few_tabulated):

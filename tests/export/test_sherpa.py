@@ -11,9 +11,11 @@ import sentencepiece
 
 from lmtool import LanguageModel, LmtoolError
 from lmtool.export import export
+from lmtool.export.sherpa import Symbols, sherpa_graph
 from lmtool.runtime.engines.onnx_runtime import onnxruntime
 from lmtool.runtime.errors import InputError
 from lmtool.runtime.graph.builder import Graph
+from lmtool.runtime.vocabulary.ids import END
 from lmtool.train import train
 
 sherpa_onnx = pytest.importorskip("sherpa_onnx")
@@ -180,6 +182,19 @@ def test_offline_graph_ignores_padding_and_takes_empty_texts(english, tmp_path, 
         x = np.array([row + [0] * (lengths.max() - len(row)) for row in rows], np.int64)
         (nll,) = session.run(None, {"x": x, "x_lens": lengths})
         assert -nll == pytest.approx(lm.score_batch(texts), abs=1e-3)
+
+
+def test_offline_graph_scores_every_kind_of_model_as_in_python(workshop, any_lm):
+    language = "chinese" if "我" in any_lm.vocabulary else "english"
+    lines = workshop.corpus(language).read_text("utf-8").splitlines()[:5]
+    rows = [list(any_lm.vocabulary.encode(any_lm.tokenize(line))) for line in lines]
+    symbols, lengths = Symbols(list(range(len(any_lm.vocabulary))), END), list(map(len, rows))
+    session = onnxruntime.InferenceSession(sherpa_graph(any_lm.file, symbols, "sherpa-offline"))
+    x = np.array([row + [0] * (max(lengths) - len(row)) for row in rows])
+    (nll,) = session.run(None, {"x": x, "x_lens": np.array(lengths)})
+    scorer = any_lm.scorer
+    expected = [sum(scorer.walk(scorer.start, [*row, END])[0]) for row in rows]
+    assert -nll == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.parametrize("precision", ["int8", "int4"])
