@@ -1,5 +1,7 @@
 """What a table of counts gives to every token, or to many, at some places in a text."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -53,7 +55,7 @@ class Spreader:
             own, skipped = self._row(contexts[0]) * factors[0], 1
         else:
             own, skipped = np.zeros(self._size, np.float32), 0
-        cells = own.data
+        cells: Any = own.data
         for context, factor in zip(contexts[skipped:], factors[skipped:], strict=True):
             first, end = starts[context], starts[context + 1]
             if end - first > FEW_ENTRIES:
@@ -106,7 +108,8 @@ class Spreader:
         parts = (self._laid(once[first : first + size]) for first in range(0, len(once), size))
         codes = np.concatenate([part.take(columns, 1) for part in parts])
         rows = np.array([distinct[context] for context in numbers]).reshape(contexts.shape)
-        return _RATIOS32.take(codes).take(rows, 0)
+        ratios: Floats = _RATIOS32.take(codes).take(rows, 0)
+        return ratios
 
     def _laid(self, contexts: list[int]) -> NDArray[np.uint8]:
         """Return the code [C, V] of every token in each context, which is 0 without an entry."""

@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from functools import lru_cache
 from struct import Struct
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ BLOCK_VALUES = 1 << 20
 # Up to so many scores, looking each up is cheaper than laying out their contexts' entries.
 FEW_SCORES = 200
 # Up to so many rows, `Table.step` for each is faster than numpy for all.
-FEW_ROWS, REMEMBERED_STEPS = 28, 4096
+FEW_ROWS = 28
 # `top` mixes at least so many of the commonest tokens, to learn what the others must beat.
 COMMON_TOKENS = 1000
 # To beat that, a rarer token must get this part of it from the inner engine, or the rest from the
@@ -123,14 +124,14 @@ class _MixedPool:
         self._spreader = engine.spreader
         self._contexts = np.zeros((slots, engine.table.depth), np.int64)
         # A token that was scored is usually fed next, and one look-up serves both. A few rows keep
-        # the contexts after it here, by the contexts before it and the token.
-        self._next: dict[tuple[int, ...], Contexts] = {}
-        # Many rows keep the same by slot: the contexts before, the token, and the contexts after.
+        # its score and the contexts after it here, by slot and token, until any slot is written.
+        self._next: dict[tuple[int, int], tuple[float, Contexts]] = {}
+        # Many rows keep these by slot: the contexts before, the token, and the contexts after.
         self._scored: Ids | None = None
 
     def write(self, slots: Ids, values: Floats) -> None:
         self._inner.write(slots, values[:, : self._engine.width])
-        self._contexts[slots] = values[:, self._engine.width :]
+        self._contexts[slots], self._next = values[:, self._engine.width :], {}
 
     def read(self, slots: Ids) -> Floats:
         return np.concatenate([self._inner.read(slots), self._contexts[slots]], 1, dtype=np.float32)
@@ -142,14 +143,19 @@ class _MixedPool:
         if self._engine.inner.size < self._engine.size:
             tokens = np.where(ids < self._engine.inner.size, tokens, UNKNOWN)
         self._inner.advance(sources, tokens, slots, levels)
+        scored, self._next = self._next, {}
         if levels is not None:
             self._table.advance(self._contexts, sources, ids, slots)
         elif len(slots) > FEW_ROWS:
             self._contexts[slots] = self._after_many(sources, ids)
         else:
-            after, known = self._table.after_one, self._next.get
-            rows = zip(self._contexts.take(sources, 0).tolist(), ids.tolist(), strict=True)
-            self._contexts[slots] = [known((*at, id_)) or after(at, id_) for at, id_ in rows]
+            after: list[int] = []
+            for step in zip(sources.tolist(), ids.tolist(), strict=True):
+                if step in scored:
+                    after += scored[step][1]
+                else:
+                    after += self._table.after_one(self._contexts[step[0]].tolist(), step[1])
+            self._contexts[slots] = np.array(after).reshape(len(slots), -1)
 
     def score(self, slots: Ids, rows: Ids, targets: Ids) -> Floats:
         others, asked_slots = self._other(slots, rows, targets), slots.take(rows)
@@ -162,14 +168,10 @@ class _MixedPool:
                 self._scored = np.full((len(self._contexts), 2 * self._table.depth + 1), -1)
             self._scored[asked_slots] = np.concatenate([contexts, targets[:, None], after], 1)
             return mixed.astype(np.float32)
-        if len(self._next) > REMEMBERED_STEPS:
-            self._next.clear()
-        step, scores = self._table.step, []
-        asked = zip(contexts.tolist(), targets.tolist(), others.tolist(), strict=True)
-        for at, id_, other in asked:
-            log_prob, self._next[(*at, id_)] = step(at, id_, other)
-            scores.append(log_prob)
-        return np.array(scores, np.float32)
+        ids = targets.tolist()
+        steps = list(map(self._table.step, contexts.tolist(), ids, others.tolist()))
+        self._next = dict(zip(zip(asked_slots.tolist(), ids, strict=True), steps, strict=True))
+        return np.array([log_prob for log_prob, _ in steps], np.float32)
 
     def log_probs(self, slots: Ids, columns: Ids | None = None) -> Floats:
         engine, contexts = self._engine, self._contexts.take(slots, 0)
@@ -259,7 +261,8 @@ class _MixedPool:
             if len(likely):
                 others = self._other(slot, np.zeros(len(likely), np.int64), likely)
                 found.update(zip(likely.tolist(), others.tolist(), strict=True))
-            cells, better = own.data, []
+            cells: Any = own.data
+            better = []
             for id_, other in found.items():
                 cells[id_] += share * math.exp(other)
                 if cells[id_] > bar:

@@ -145,7 +145,8 @@ class Softmax:
         return rows[kept], ids[kept], scores[kept]
 
     def _score_few(self, features: Floats, known: Outputs, rows: Ids, targets: Ids) -> Floats:
-        head, edges, scores = self._output(0, features, known).data, self._edges, []
+        head, edges = self._output(0, features, known).data, self._edges
+        scores: list[float] = []
         later: dict[int, list[tuple[int, int, int]]] = {}
         for row, target in zip(rows.tolist(), targets.tolist(), strict=True):
             if band := self._band_list[target]:
@@ -224,4 +225,4 @@ class Softmax:
     def _picked_rows(self, band: int, states: int) -> int:
         """Return on how many rows a band may run at once. Few states get little memory."""
         width = self._edges[band + 1] - self._edges[band]
-        return min(self.block_rows[band], max(BLOCK_VALUES // 2 // width, states // 32, 1))
+        return min(self.block_rows[band], max(BLOCK_VALUES // 4 // width, states // 32, 1))

@@ -26,7 +26,7 @@ VOWELS = "aeiouy"
 
 # Tables have a row for each of these. The first stands for any other character.
 _KEYS = "?abcdefghijklmnopqrstuvwxyz' -"
-_OTHER, _APOSTROPHE, _SPACE, _HYPHEN = map(_KEYS.index, "?' -")
+_OTHER, _APOSTROPHE, _SPACE = map(_KEYS.index, "?' ")
 _LAST_LATIN = 0x24F
 _PAIR_BUCKETS = 127
 _UNLISTED_USE = 1e-4  # of the words that begin in some way and are not in the vocabulary

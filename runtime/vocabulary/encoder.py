@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -86,17 +86,15 @@ class PlainWords:
         missed = ((self._keys[0].take(ids) != low) | (self._keys[1].take(ids) != high)).nonzero()[0]
         text_ends = (np.fromiter(map(len, texts), np.int64, len(texts)) + 1).cumsum()
         bounds = starts.searchsorted(text_ends)
-        unknown: dict[int, str] = {}
-        odd: list[int] = []
-        spans = missed.tolist(), starts[missed].tolist(), ends[missed].tolist()
-        for place, start, end in zip(*spans, strict=True):
-            if not self._is_plain(word := line[start:end]):
-                odd.append(place)
-            elif (id_ := self._vocabulary.text_id(word)) == UNKNOWN:
-                ids[place], unknown[place] = UNKNOWN, word
-            else:
-                ids[place] = id_
-        others = sorted(set(bounds.searchsorted(odd, "right").tolist()))
+        spans = map(slice, starts[missed].tolist(), ends[missed].tolist())
+        words = list(map(line.__getitem__, spans))
+        # The hypotheses of an utterance repeat its rare words. −1 marks a word that is not plain.
+        text_id = self._vocabulary.text_id
+        once = {word: text_id(word) if self._is_plain(word) else -1 for word in set(words)}
+        ids[missed] = found = np.fromiter(map(once.__getitem__, words), np.int64, len(words))
+        is_unknown = (found == UNKNOWN).tolist()
+        unknown = dict(compress(zip(missed.tolist(), words, strict=True), is_unknown))
+        others = sorted(set(bounds.searchsorted(missed[found < 0], "right").tolist()))
         return ids, np.diff(bounds, prepend=0), unknown, others
 
     def _is_plain(self, word: str) -> bool:
@@ -160,7 +158,8 @@ class Encoder:
         if not unknown:
             return Sequences(ids, lengths), np.zeros(len(texts))
         places = (ids == UNKNOWN).nonzero()[0]
-        charges = list(map(self.vocabulary.unknown_log_prob, unknown))
+        once = {word: self.vocabulary.unknown_log_prob(word) for word in set(unknown)}
+        charges = list(map(once.__getitem__, unknown))
         rows = lengths.cumsum().searchsorted(places, "right")
         if self._spells:
             ids = ids.astype(object)

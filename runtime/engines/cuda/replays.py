@@ -25,8 +25,6 @@ BATCH_VALUES = 1 << 25
 # A spelling is a row for each of its characters, so fewer go at once.
 SPELLING_ROWS = 256
 
-Arrays = Mapping[str, NDArray[Any]]
-
 
 def row_bucket(rows: int) -> int:
     """Return the smallest bucket that holds so many rows."""
