@@ -1,4 +1,5 @@
 import math
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lmtool import LanguageModel, LmtoolError
-from lmtool.runtime.engines import input_vectors
+from lmtool.runtime.engines import input_vectors, softmax
 from lmtool.runtime.vocabulary.ids import END, PAD, START, UNKNOWN
 
 WORDS = [
@@ -258,6 +259,31 @@ def test_a_state_from_another_model_is_refused(workshop, lm):
     ):
         with pytest.raises(LmtoolError, match="another model"):
             call(foreign)
+
+
+@pytest.mark.parametrize("precision", ["int8", "int4", "fp16"])
+def test_a_bands_own_part_gives_the_vectors_that_the_whole_part_does(workshop, precision):
+    lm = workshop.model(precision=precision, counts=False)
+    sessions, edges = lm.scorer.engine.sessions, lm.file.header.bands
+    (whole,) = sessions["embed"]({"token": np.arange(edges[-1])})
+    for band, ends in enumerate(pairwise(edges)):
+        (own,) = sessions[f"embed.{band}"]({"token": np.arange(*ends)})
+        np.testing.assert_allclose(own, whole[slice(*ends)], atol=1e-6)
+
+
+def test_a_wide_band_that_runs_a_row_at_a_time_gives_the_same_scores(lm, monkeypatch):
+    texts = [*random_texts(30), " ".join(random_texts(20))]
+    expected = list(map(lm.score, texts))
+    monkeypatch.setattr(softmax, "BLOCK_VALUES", 1)
+    assert list(map(lm.score, texts)) == pytest.approx(expected, abs=1e-4)
+
+
+def test_scoring_whole_texts_loads_the_recurrent_weights_once(workshop):
+    lm = workshop.model(counts=False)
+    lm.score("the jury said it was fair")
+    short = lm.score("hello")
+    assert "step" not in lm.scorer.engine.sessions
+    assert short == pytest.approx(streamed(lm, "hello"), abs=1e-5)
 
 
 def test_tokens_too_rare_to_keep_a_vector_for_score_the_same(lm, monkeypatch):

@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lmtool import LanguageModel
+from lmtool.runtime.counts import spreading, table
 from lmtool.runtime.counts.table import read_tables, table_log_probs
 from lmtool.runtime.engines import mixture
 from lmtool.runtime.errors import ModelError
@@ -58,7 +59,7 @@ def follow(lm, picks):
 
 
 def test_the_test_models_have_tables(counted):
-    assert all(len(table.words) > 50 for table in counted.scorer.tables)
+    assert all(len(own.words) > 50 for own in counted.scorer.tables)
     assert len(counted.scorer.tables) == 1 + ("siobhan" in counted.vocabulary)
 
 
@@ -126,9 +127,10 @@ def test_the_cuda_engine_gives_the_same_mix_and_new_words(adapted_file, on_cuda_
 
 
 @settings(max_examples=10)
-@given(st.integers(0, 1000))
-def test_a_wide_beam_reuses_a_look_up_only_for_the_same_contexts_and_token(counted, seed):
-    random, rows = np.random.default_rng(seed), 2 * mixture.FEW_ROWS
+@pytest.mark.parametrize("rows", [3, 2 * mixture.FEW_ROWS])
+@given(seed=st.integers(0, 1000))
+def test_a_beam_reuses_a_look_up_only_for_the_same_contexts_and_token(counted, rows, seed):
+    random = np.random.default_rng(seed)
     streams, states = counted.streams(rows), [counted.start()] * rows
     for _ in range(6):
         parents = random.choice(rows, rows, replace=random.random() < 0.3)
@@ -145,13 +147,39 @@ def test_a_wide_beam_reuses_a_look_up_only_for_the_same_contexts_and_token(count
     np.testing.assert_allclose(streams.log_probs(), counted.log_probs_batch(states), atol=1e-4)
 
 
-def test_a_large_vocabularys_ways_give_the_same_distributions(counted, monkeypatch):
-    _, states, rows = follow(counted, [0, 1, 0, 0, 2, 0, 0, 1])
-    monkeypatch.setattr("lmtool.runtime.counts.spreading.FEW_COLUMNS", 2)
-    monkeypatch.setattr("lmtool.runtime.counts.spreading.LAID_BYTES", 3 * rows.shape[1])
-    np.testing.assert_allclose(counted.log_probs_batch(states), rows, atol=1e-4)
+@pytest.mark.parametrize("way", ["rewritten", "advanced into"])
+def test_a_look_up_is_not_reused_for_a_slot_that_has_since_changed(counted, way):
+    ids, states, rows = follow(counted, [0, 0, 0, 0])
+    one, two, three = np.arange(3)[:, None]
+    pool = counted.scorer.pool_with(states[0], 3)
+    pool.write(two, counted.scorer.pool_with(states[1], 1).read(one))
+    pool.score(one, one, np.array(ids[2:3]))
+    if way == "rewritten":
+        pool.write(one, counted.scorer.pool_with(states[2], 1).read(one))
+    else:
+        pool.advance(two, np.array(ids[1:2]), one)
+    pool.advance(one, np.array(ids[2:3]), three)
+    np.testing.assert_allclose(pool.log_probs(three), rows[3:], atol=1e-4)
+
+
+@pytest.mark.parametrize("kept_rows", [0, 3])
+@pytest.mark.parametrize("few_columns", [0, 2])
+def test_a_large_tables_ways_give_the_same_distributions(
+    counted, monkeypatch, kept_rows, few_columns
+):
+    ids, states, rows = follow(counted, [0, 1, 0, 0, 2, 0, 0, 1, 7, 0, 9, 0])
+    monkeypatch.setattr(spreading, "ROW_BYTES", kept_rows * rows[0].nbytes)
+    monkeypatch.setattr(spreading, "FEW_COLUMNS", few_columns)
+    monkeypatch.setattr(spreading, "LAID_BYTES", 3 * rows.shape[1])
+    monkeypatch.setattr(table, "_ENTRIES_AT_ONCE", 7)
+    alone, together = (LanguageModel(counted.path, "cpu") for _ in range(2))
+    np.testing.assert_allclose(list(map(alone.log_probs, states)), rows, atol=1e-4)
+    np.testing.assert_allclose(together.log_probs_batch(states), rows, atol=1e-4)
     columns = np.arange(rows.shape[1])[::-1]
-    np.testing.assert_allclose(counted.log_probs_batch(states, columns), rows[:, ::-1], atol=1e-4)
+    np.testing.assert_allclose(together.log_probs_batch(states, columns), rows[:, ::-1], atol=1e-4)
+    text = np.random.default_rng(0).permutation(ids * 9)
+    expected = table_log_probs(counted.scorer.tables, text)
+    np.testing.assert_allclose(table_log_probs(together.scorer.tables, text), expected, atol=1e-5)
 
 
 def test_predict_follows_the_mix(workshop):
