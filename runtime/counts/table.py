@@ -37,7 +37,7 @@ MOST_DEPTH = 7
 MOST_ENTRIES = (1 << 24) - 1
 # Beyond so many look-ups, a binary search in numpy overtakes Python's own.
 _FEW = 250
-# Up to so many rows, `step` for each is faster than numpy for all.
+# Up to so many rows, Python for each is faster than numpy for all: for part of a `step`, or all.
 _FEW_ROWS, _FEW_STEPS = 8, 16
 # Of a lone table's unigram probability, this is shared evenly, for the tokens that it never saw.
 UNCOUNTED_SHARE = 0.01
@@ -57,6 +57,7 @@ class Table:
     """Interpolated n-gram probabilities, and the weights that mix them into another model.
 
     The mix is P(w) = share × P_other(w) + own(w), where `share` and `own` depend on the contexts.
+    A context's *backoff* is the part of the probability that it leaves to shorter ones.
 
     Args:
         codes: [V + E] A byte for each token alone, then for each entry.
@@ -77,8 +78,8 @@ class Table:
         if len(self.starts) != contexts + 2 or self.starts[1] != 0:
             raise ValueError("its contexts and their entries do not pair up")
         self._check()
-        # What each context leaves to shorter ones. Summing all its entries would slow the start,
-        # so a zero stands for one that is not known yet. The extra last says whether all are.
+        # Working out every backoff would slow the start, so a zero stands for one that is not
+        # known yet. One extra value at the end is set once all are known.
         self._backoffs = np.zeros(len(self.starts), np.float32)
         self._backoffs[0] = 1
         is_context = codes[: self.size] & IS_CONTEXT > 0
@@ -195,7 +196,8 @@ class Table:
         if not self._backoffs.item(-1):
             parts = np.arange(0, len(self.words), _ENTRIES_AT_ONCE, dtype=np.int32)
             for context in (self.starts[1:].searchsorted(parts) + 1).tolist():
-                if context < len(self.starts) - 1 and not self._backoffs.item(context):
+                # Even if it seems known, as another thread may be halfway through writing its part.
+                if context < len(self.starts) - 1:
                     self._backoff(context)
             self._backoffs[-1] = 1
 

@@ -39,6 +39,8 @@ class CpuEngine:
         self._vectors = InputVectors(file, self.sessions)
         self._reads_token = file.header.ngrams > 0
         self._parts = [name[5:] for name in file.header.sections if name.startswith("part.")]
+        if "embed.0" in self._parts:
+            self._parts.remove("embed")
         # Before 1.30, ONNX Runtime crashes on ARM64 as it loads this part of a released int4 file.
         if "walk" in self._parts and _is_unsafe_on_arm(file):
             self._parts.remove("walk")
