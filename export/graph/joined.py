@@ -19,10 +19,12 @@ from lmtool.runtime.graph.builder import Branch, Graph
 
 from .cpu_kernels import INTEGER_PRODUCT, foldable, last_by_token
 
-# As a graph loads, ONNX Runtime computes the commonest tokens' products with the first layer,
-# which are a third of a step. This is their number times its hidden units, and comes to some 6 MB.
-MOST_TABULATED = 1 << 19
-# A network that cannot compute one band's vectors alone has tables only if it is this small.
+# As a graph loads, ONNX Runtime computes the vectors of so many of the commonest tokens.
+MOST_TABULATED = 4096
+# For fewer still, it computes their product with the first layer, which is a third of a step.
+# This is their number times the layer's hidden units, and comes to some 6 MB.
+MOST_MULTIPLIED = 1 << 19
+# A network whose vectors are costly to compute has tables only if it is this small.
 MOST_TABULATED_WHOLE = 1024
 # Each branch holds its own constants up to this size.
 MOST_REPEATED_BYTES = 64
@@ -103,15 +105,28 @@ class JoinedNetwork:
 
     def read(self, token: str) -> tuple[str, str]:
         """Return the name of the last value that depends on ids [B] alone, and that value."""
-        graph, op, size = self._graph, self._graph.op, self._edges[-1]
-        name, count = last_by_token(self._network) or "embedded", MOST_TABULATED // self._hidden
-        if size > MOST_TABULATED_WHOLE and not self._goes_by_band():
-            return name, self._compute(token, name, 0)[0]
-        look_up = partial(self._look_up, token, name, count)
-        if size <= count:
-            return name, look_up()[0]
-        is_common = op("Less", op("ReduceMax", token, keepdims=0), graph.ints(count))
-        return name, graph.choose(is_common, look_up, partial(self._compute, token, name, count))[0]
+        graph, size = self._graph, self._edges[-1]
+        # Files of lmtool 0.1, and character-aware ones, have no value of this name.
+        if size > MOST_TABULATED_WHOLE and "vectors" not in self._network.needed(["embedded"]):
+            return "embedded", self._compute(token, 0)[0]
+        highest = graph.op("ReduceMax", token, keepdims=0)
+
+        def tabulated(name: str, count: int, otherwise: Branch) -> Sequence[str]:
+            look_up = partial(self._look_up, token, name, count)
+            if size <= count:
+                return look_up()
+            return graph.choose(graph.op("Less", highest, graph.ints(count)), look_up, otherwise)
+
+        embed = partial(
+            tabulated, "embedded", MOST_TABULATED, partial(self._compute, token, MOST_TABULATED)
+        )
+        if (last := last_by_token(self._network)) in ("", "embedded"):
+            return "embedded", embed()[0]
+
+        def multiply() -> list[str]:
+            return self.include({"embedded": embed()[0]}, last)
+
+        return last, tabulated(last, MOST_MULTIPLIED // self._hidden, multiply)[0]
 
     def _copy(self, name: str) -> str:
         """Give the branch that is being built its own copy of a constant, made as the graph loads.
@@ -127,18 +142,18 @@ class JoinedNetwork:
     def _look_up(self, token: str, name: str, count: int) -> list[str]:
         """Take the value `name` from a table of it for the first `count` ids."""
         graph, edges = self._graph, sorted({min(edge, count) for edge in self._edges})
-        given = {"token": graph.range(0, edges[-1])}
+        givens = [{"token": graph.range(0, edges[-1])}]
         if self._goes_by_band():  # This spares each band's product for the other bands' ids.
-            first, *rest = (
-                self.include({"token": graph.range(*ends)}, f"vectors.{band}")[0]
+            givens = [
+                {"vectors": self.include({"token": graph.range(*ends)}, f"vectors.{band}")[0]}
                 for band, ends in enumerate(pairwise(edges))
-            )
-            given = {"vectors": graph.op("Concat", first, *rest, axis=0) if rest else first}
-        (table,) = self.include(given, name, fold=True)
+            ]
+        parts = (self.include(given, "embedded", fold=True)[0] for given in givens)
+        (table,) = self.include({"embedded": graph.op("Concat", *parts, axis=0)}, name, fold=True)
         return [graph.op("Gather", table, token)]
 
-    def _compute(self, token: str, name: str, least: int) -> list[str]:
-        """Compute the value `name` for ids [B], the highest of which is at least `least`."""
+    def _compute(self, token: str, least: int) -> list[str]:
+        """Compute `embedded` for ids [B], the highest of which is at least `least`."""
         graph, op, size = self._graph, self._graph.op, self._edges[-1]
         # A float product of one row has a kernel of its own, which rounds differently.
         ids = op("Concat", token, graph.ints([0]), axis=0)
@@ -158,15 +173,14 @@ class JoinedNetwork:
         else:
             given = {"token": op("Gather", graph.range(0, size), ids)}  # This checks their range.
         (found,) = self.include(given, "embedded")
-        found = op("Slice", found, graph.ints([0]), graph.ints([-1]))
-        return self.include({"embedded": found}, name)
+        return [op("Slice", found, graph.ints([0]), graph.ints([-1]))]
 
     def _constants(self, outputs: Collection[str], inputs: Collection[str]) -> list[str]:
         return sorted(self._network.needed(outputs, inputs) & self._network.constants.keys())
 
     def _goes_by_band(self) -> bool:
-        """Files of lmtool 0.1, and character-aware ones, cannot give one band's vectors alone."""
-        return "vectors" in self._network.needed(["embedded"])
+        """Whether each band's vectors can be computed alone. Untied ones are all in one table."""
+        return f"vectors.{len(self._edges) - 2}" in self._network.needed(["embedded"])
 
 
 def _join(file: ModelFile) -> Graph:

@@ -68,7 +68,8 @@ def test_every_precision_scores_as_in_python(workshop, few_tabulated, precision)
 def few_tabulated(monkeypatch):
     """Treat the tests' vocabularies and matrices as large ones."""
     monkeypatch.setattr(cpu_kernels, "MOST_FOLDED", 0)
-    monkeypatch.setattr(joined, "MOST_TABULATED", 10 * 48)
+    monkeypatch.setattr(joined, "MOST_TABULATED", 20)
+    monkeypatch.setattr(joined, "MOST_MULTIPLIED", 10 * 48)
     monkeypatch.setattr(joined, "SLOW_WIDTH", 48)
 
 
@@ -82,6 +83,22 @@ def test_a_network_of_many_words_scores_as_in_python(workshop, few_tabulated, pr
     data = assemble(network, network.zero_state(1), folder.corpus, precision)
     for rows in 1, 3:
         check_walk(LanguageModel(ModelFile(data, "test"), "cpu"), workshop, rows)
+
+
+@pytest.mark.parametrize(
+    "shape", [{"tied": False}, {"cell": "gru"}, {"cell": "lstm", "layers": 2}, {"highways": 1}]
+)
+def test_a_network_of_any_shape_scores_as_in_python(workshop, few_tabulated, shape):
+    from lmtool.export.assembly import assemble
+    from lmtool.train.network.network import Network
+    from lmtool.train.network.settings import NetworkSettings
+    from lmtool.train.run_folder import RunFolder
+
+    corpus, sizes = RunFolder(workshop.run()).corpus, {"hidden": 48, "bands": [16, 30]}
+    network = Network(NetworkSettings.model_validate(sizes | shape), corpus.vocabulary.tokens)
+    network.initialize(corpus.train, corpus.counts)
+    data = assemble(network.eval(), network.zero_state(1), corpus, "int8")
+    check_walk(LanguageModel(ModelFile(data, "test"), "cpu"), workshop, 1)
 
 
 @pytest.mark.parametrize(("order", "room"), [(2, 1e9), (4, 0), (4, 300), (6, 1e9)])
