@@ -54,16 +54,11 @@ class HashedCounts:
 
     def advance(self, shorter: Sequence[str], token: str) -> list[str]:
         """Return the contexts after ids [B], given all but the longest before them, as floats."""
-        graph = self._graph
-        return [
-            graph.op(
-                "Concat",
-                table.alone(token),
-                table.extend(graph.cast(own, np.int32), token),
-                axis=1,
-            )
-            for table, own in zip(self._tables, shorter, strict=True)
-        ]
+        graph, found = self._graph, []
+        for table, own in zip(self._tables, shorter, strict=True):
+            longer = table.extend(graph.cast(own, np.int32), token)
+            found.append(graph.op("Concat", table.alone(token), longer, axis=1))
+        return found
 
     def along(self, tokens: str) -> list[str]:
         """Return the contexts [T × N, depth] after each of the ids [T, N] of N texts.
@@ -146,7 +141,9 @@ class _HashedTable:
         # and kind 1 for slot 0.
         sums = np.bincount(owners, RATIOS[stored], len(lengths)).astype(np.float32)
         keys = lengths[1:] << 32 | sums[1:].view(np.int32)
-        _, examples, kinds, counts = np.unique(keys, True, True, True)
+        _, examples, kinds, counts = np.unique(
+            keys, return_index=True, return_inverse=True, return_counts=True
+        )
         order = np.argsort(-counts, kind="stable")
         examples, by_slot = 1 + examples[order], np.zeros(numbers.max() + 1, np.int64)
         by_slot[numbers] = np.append(1, 2 + order.argsort()[kinds])
@@ -154,11 +151,11 @@ class _HashedTable:
             raise InputError("The table of counts is too large for this target. Lower --size.")
         self._kinds, self._sums = graph.varints(by_slot), graph.floats([0, 0, *sums[examples]])
         self._log_backoffs = op("Neg", op("Log", op("Add", self._sums, graph.floats(1))))
-        # The runs of slots follow the tokens' own, in the order of their contexts' numbers.
+        # The runs of slots follow the tokens' own, in the order of their contexts' numbers. So in
+        # the sum, slot 0 stands for all those before the first run.
         own = graph.varints(lengths[examples])
-        self._lengths, widths = (
-            op("Concat", graph.varints([0, n]), own, axis=0) for n in (1, 1 + table.size)
-        )
+        self._lengths = op("Concat", graph.varints([0, 1]), own, axis=0)
+        widths = op("Concat", graph.varints([0, 1 + table.size]), own, axis=0)
         self._firsts = op("CumSum", op("Gather", widths, self._kinds), ints(0), exclusive=1)
 
         # By word. Gathering from these also checks an id's range, and gives it a last axis.
@@ -200,10 +197,8 @@ class _HashedTable:
         taken = self._total(op("Mul", factors, op("Gather", self._sums, kinds)), axis)
         share, unigram = op("Sub", graph.floats(1), taken), ""
         if table.uses_unigrams:
-            has_any = graph.cast(
-                op("Min", op("ReduceMax", firsts, axes=[axis]), self._int(1)), np.int64
-            )
-            row = op("Add", op("ArgMax", firsts, axis=axis), has_any)
+            has_any = op("Min", op("ReduceMax", firsts, axes=[axis]), self._int(1))
+            row = op("Add", op("ArgMax", firsts, axis=axis), graph.cast(has_any, np.int64))
             weight = op("Gather", graph.floats(table.weights[:, 0]), row)
             unigram = op("Mul", weight, op("Gather", left, graph.ints([0]), axis=axis))
             unigram = self._total(unigram, axis)
@@ -230,13 +225,10 @@ class _HashedTable:
         bounds = op("Concat", weights.firsts, ends, axis=1)
         by_column = self._ratios * (self._columns == np.arange(table.depth)[:, None])
         by_code = op("MatMul", weights.factors, graph.floats(by_column))
-        inputs = [f"{bounds}.row", f"{by_code}.row"]
+        inputs, stride = [f"{bounds}.row", f"{by_code}.row"], self._int(len(self._ratios))
 
         def one_row() -> list[str]:
-            cuts, stride = (
-                graph.ops(2 * table.depth, "Split", inputs[0]),
-                self._int(len(self._ratios)),
-            )
+            cuts = graph.ops(2 * table.depth, "Split", inputs[0])
             pairs = zip(cuts[: table.depth], cuts[table.depth :], strict=True)
             entries = op("Concat", *(op("Slice", self._slots, *pair) for pair in pairs), axis=0)
             chances = op("GatherElements", inputs[1], op("Mod", entries, stride))
@@ -309,7 +301,8 @@ def _settle(owners: Ids, words: Ids, lengths: Ids) -> Ids:
 def _lay_out(table: Table, owners: Ids, lengths: Ids, places: Ids) -> tuple[Ids, Ids, Ids]:
     """Return the number, the first slot and the column of each of the model file's contexts.
 
-    Those are in order of length, and the codes that spell them are in the same order.
+    The file lists them from the shortest to the longest, and its codes flag them in that order.
+    A context's number depends on where its parent's run begins, so the columns go in turn.
     """
     spelling = np.flatnonzero(table.codes & IS_CONTEXT)
     numbers, firsts, columns = np.zeros((3, len(lengths)), np.int64)
