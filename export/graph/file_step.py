@@ -21,6 +21,8 @@ from .joined import JoinedNetwork
 # How far such a graph may be from `LanguageModel`, in nats a token on average. A float product
 # can differ in its last bit with its size, and that may change how a value is quantised.
 TOLERANCES = {"fp32": 1e-3, "fp16": 1e-3, "int8": 0.02, "int4": 0.02}
+# `walk` gives the softmax at most so many rows at once.
+BLOCK_ROWS = 96
 
 
 class Place(NamedTuple):
@@ -76,28 +78,40 @@ class FileStep:
         state = op("Concat", *pieces, *(graph.cast(own, np.float32) for own in contexts), axis=1)
         return Place(features, head, contexts), state
 
-    def walk(self, tokens: str) -> Place:
-        """Feed the ids [T, N] of N texts from their start. The result has T × N rows.
+    def walk(self, tokens: str, targets: str) -> str:
+        """Feed the ids [T, N] of N texts from their start, and score a target [T, N] after each.
 
-        Only the recurrence is in the loop. The rest reads its weights once for all tokens.
+        Only the recurrence goes a token at a time. The rest reads its weights for many at once.
         """
-        graph, op, ints = self._graph, self._op, self._graph.ints
-        known, shape = self._known(tokens), op("Shape", tokens)
-        name, values = self._network.read(op("Reshape", known, ints([-1])))
-        values = op("Reshape", values, op("Concat", shape, ints([-1]), axis=0))
+        graph, op, ints, counts = self._graph, self._op, self._graph.ints, self._counts
         before, after = self._network.state_pieces()
-        rows = op("Mul", op("Shape", tokens, start=1), ints([1, 0]))
+        shape = op("Concat", op("Shape", tokens, start=1), ints([1]), axis=0)
         starts = graph.split(graph.floats(self._start), list(before.values()))
-        starts = [op("Expand", piece, op("Max", rows, ints(1))) for piece in starts]
-        given = {own: f"{values}.{own}" for own in (*before, "token", name)}
-        body = graph.body(
-            list(given.values()), lambda: self._network.include(given, *after, "features")
-        )
-        results = [f"{values}.result.{index}" for index in range(len(body.outputs))]
-        graph.scan(body, starts, [known, values], results)
-        features = op("Flatten", results[-1], axis=2)
-        contexts = self._counts.along(tokens) if self._counts else []
-        return Place(features, self._band(0, features), contexts)
+
+        def one_token(*values: str) -> list[str]:
+            name, value = self._network.read(values[-1])
+            given = dict(zip([*before, "token"], values, strict=True)) | {name: value}
+            return self._network.include(given, *after, "features")
+
+        def one_block(features: str, ids: str) -> list[str]:
+            return [self._network_scores(Place(features, self._band(0, features), ()), ids)]
+
+        starts = [op("Expand", piece, shape) for piece in starts]
+        features = graph.repeat(one_token, starts, [self._known(tokens)])[-1]
+        features, targets = op("Flatten", features, axis=2), op("Reshape", targets, ints([-1, 1]))
+        # The rows are cut into equal blocks, so that memory does not grow with rows times words.
+        rows = op("Shape", targets, end=1)
+        count = op("Add", op("Div", rows, ints(BLOCK_ROWS)), ints(1))
+        pads = op("Mul", op("Mod", op("Neg", rows), count), ints([0, 0, 1, 0]))
+        blocks = []
+        for value in features, targets:
+            shape = op("Concat", count, ints([-1]), op("Shape", value, start=1), axis=0)
+            blocks.append(op("Reshape", op("Pad", value, pads), shape))
+        found = op("Flatten", graph.repeat(one_block, [], blocks)[0], axis=2)
+        found = op("Slice", found, ints([0]), rows)
+        if counts:
+            found = counts.of_candidates(counts.along(tokens), targets, found)
+        return op("Reshape", found, op("Shape", tokens))
 
     def log_probs(self, place: Place) -> str:
         """Return the whole distributions [B, V]."""
@@ -112,40 +126,7 @@ class FileStep:
 
     def scores(self, place: Place, candidates: str) -> str:
         """Return the log-probabilities of ids [B, K]. K may be 0."""
-        graph, op, counts = self._graph, self._op, self._counts
-
-        def in_head() -> list[str]:
-            return [op("GatherElements", place.head, candidates, axis=1)]
-
-        def in_band(band: int) -> list[str]:
-            if band not in self._later:  # the added words
-                return [op("Expand", graph.floats(-np.inf), op("Shape", candidates))]
-            columns = op("Sub", candidates, graph.ints(self._edges[band]))
-            within = op("GatherElements", self._band(band, place.features), columns, axis=1)
-            mass = op("Gather", place.head, graph.ints([self._first + band - 1]), axis=1)
-            return [op("Add", within, mass)]
-
-        def anywhere() -> list[str]:
-            bands = self._network.by_id(range(len(self._edges)), self._size)
-            bands = graph.cast(op("Gather", bands, candidates), np.int64)
-            # The head has a column for each later band, after those of its own tokens.
-            columns = op("Min", candidates, op("Add", bands, graph.ints(self._first - 1)))
-            head = self._padded(place.head, min(self._added, 1))
-            scores = op("GatherElements", head, columns, axis=1)
-            for band in self._later:
-                asked = op("Equal", bands, graph.ints(band))
-                scores = self._add_band(band, scores, place.features, candidates, asked)
-            return [scores]
-
-        if self._size == self._first:
-            (found,) = in_head()
-        else:
-            is_in_head = op(
-                "Less", op("ReduceMax", candidates, keepdims=0), graph.ints(self._first)
-            )
-            span = range(self._first, self._size)
-            later = partial(self._network.by_band, candidates, 2, span, in_band, anywhere)
-            (found,) = graph.choose(is_in_head, in_head, later)
+        found, counts = self._network_scores(place, candidates), self._counts
         return counts.of_candidates(place.contexts, candidates, found) if counts else found
 
     def top(self, place: Place, k: str) -> Sequence[str]:
@@ -172,6 +153,39 @@ class FileStep:
         for band, mass in enumerate(masses, 1):
             best = self._with_band(best, band, place.features, mass, own[band] if own else "", k)
         return (op("Log", op("Add", best[0], graph.floats(SMALLEST))), best[1]) if own else best
+
+    def _network_scores(self, place: Place, candidates: str) -> str:
+        graph, op = self._graph, self._op
+
+        def in_head() -> list[str]:
+            return [op("GatherElements", place.head, candidates, axis=1)]
+
+        def in_band(band: int) -> list[str]:
+            if band not in self._later:  # the added words
+                return [op("Expand", graph.floats(-np.inf), op("Shape", candidates))]
+            columns = op("Sub", candidates, graph.ints(self._edges[band]))
+            within = op("GatherElements", self._band(band, place.features), columns, axis=1)
+            mass = op("Gather", place.head, graph.ints([self._first + band - 1]), axis=1)
+            return [op("Add", within, mass)]
+
+        def anywhere() -> list[str]:
+            bands = self._network.by_id(range(len(self._edges)), self._size)
+            bands = graph.cast(op("Gather", bands, candidates), np.int64)
+            # The head has a column for each later band, after those of its own tokens.
+            columns = op("Min", candidates, op("Add", bands, graph.ints(self._first - 1)))
+            head = self._padded(place.head, min(self._added, 1))
+            scores = op("GatherElements", head, columns, axis=1)
+            for band in self._later:
+                asked = op("Equal", bands, graph.ints(band))
+                scores = self._add_band(band, scores, place.features, candidates, asked)
+            return [scores]
+
+        if self._size == self._first:
+            return in_head()[0]
+        is_in_head = op("Less", op("ReduceMax", candidates, keepdims=0), graph.ints(self._first))
+        span = range(self._first, self._size)
+        later = partial(self._network.by_band, candidates, 2, span, in_band, anywhere)
+        return graph.choose(is_in_head, in_head, later)[0]
 
     def _known(self, token: str) -> str:
         """Return the ids as the network reads them."""

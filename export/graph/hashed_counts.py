@@ -225,19 +225,18 @@ class _HashedTable:
         bounds = op("Concat", weights.firsts, ends, axis=1)
         by_column = self._ratios * (self._columns == np.arange(table.depth)[:, None])
         by_code = op("MatMul", weights.factors, graph.floats(by_column))
-        inputs, stride = [f"{bounds}.row", f"{by_code}.row"], self._int(len(self._ratios))
+        stride = self._int(len(self._ratios))
 
-        def one_row() -> list[str]:
-            cuts = graph.ops(2 * table.depth, "Split", inputs[0])
+        def one_row(bounds: str, by_code: str) -> list[str]:
+            cuts = graph.ops(2 * table.depth, "Split", bounds)
             pairs = zip(cuts[: table.depth], cuts[table.depth :], strict=True)
             entries = op("Concat", *(op("Slice", self._slots, *pair) for pair in pairs), axis=0)
-            chances = op("GatherElements", inputs[1], op("Mod", entries, stride))
+            chances = op("GatherElements", by_code, op("Mod", entries, stride))
             zeros = op("Expand", graph.floats(0), graph.ints([table.size]))
             words = op("Div", entries, stride)
             return [op("ScatterElements", zeros, words, chances, reduction="add")]
 
-        own = f"{bounds}.own"
-        graph.scan(graph.body(inputs, one_row), [], [bounds, by_code], [own])
+        (own,) = graph.repeat(one_row, [], [bounds, by_code])
         return (
             op("Add", own, op("Mul", self._unigrams, weights.unigram)) if weights.unigram else own
         )

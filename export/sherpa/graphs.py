@@ -56,9 +56,9 @@ def _offline(graph: Graph, step: FileStep, symbols: Symbols) -> onnx.ModelProto:
     times = op("Range", ints(0), op("Gather", op("Shape", fed), ints(0)), ints(1))
     times = op("Unsqueeze", times, ints([1]))
     targets = op("Where", op("Less", times, "x_lens"), following, end)
-    scores = step.scores(step.walk(fed), op("Reshape", targets, ints([-1, 1])))
-    scores = op("Reshape", scores, op("Shape", fed))
-    scores = op("Where", op("LessOrEqual", times, "x_lens"), scores, graph.floats(0))
+    scores = op(
+        "Where", op("LessOrEqual", times, "x_lens"), step.walk(fed, targets), graph.floats(0)
+    )
     op("Neg", op("ReduceSum", scores, ints([0]), keepdims=0), name="nll")
     return graph.model(
         {"x": (np.int64, ["N", "L"]), "x_lens": (np.int64, ["N"])}, {"nll": (np.float32, ["N"])}

@@ -128,6 +128,19 @@ class Graph:
             helper.make_node("Scan", inputs, outputs, body=inner, num_scan_inputs=len(fed))
         )
 
+    def repeat(
+        self, build: Callable[..., Sequence[str]], carried: Sequence[str], fed: Sequence[str]
+    ) -> list[str]:
+        """Add a Scan whose body `build` makes of the `carried` values and a row of each `fed` one.
+
+        It returns the last carried values, and then its other results for all rows.
+        """
+        inputs = [f"{self._new_name()}.in.{index}" for index in range(len(carried) + len(fed))]
+        body = self.body(inputs, lambda: build(*inputs))
+        outputs = [f"{self._new_name()}.{index}" for index in range(len(body.outputs))]
+        self.scan(body, carried, fed, outputs)
+        return outputs
+
     def needed(self, outputs: Collection[str], inputs: Collection[str] = ()) -> set[str]:
         """Return the values that lead from `inputs` to `outputs`."""
         needed = set(outputs)

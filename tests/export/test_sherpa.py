@@ -11,6 +11,7 @@ import sentencepiece
 
 from lmtool import LanguageModel, LmtoolError
 from lmtool.export import export
+from lmtool.export.graph import file_step
 from lmtool.export.sherpa import Symbols, sherpa_graph
 from lmtool.runtime.engines.onnx_runtime import onnxruntime
 from lmtool.runtime.errors import InputError
@@ -184,7 +185,8 @@ def test_offline_graph_ignores_padding_and_takes_empty_texts(english, tmp_path, 
         assert -nll == pytest.approx(lm.score_batch(texts), abs=1e-3)
 
 
-def test_offline_graph_scores_every_kind_of_model_as_in_python(workshop, any_lm):
+def test_offline_graph_scores_every_kind_of_model_as_in_python(workshop, any_lm, monkeypatch):
+    monkeypatch.setattr(file_step, "BLOCK_ROWS", 7)
     language = "chinese" if "我" in any_lm.vocabulary else "english"
     lines = workshop.corpus(language).read_text("utf-8").splitlines()[:5]
     rows = [list(any_lm.vocabulary.encode(any_lm.tokenize(line))) for line in lines]
