@@ -78,7 +78,8 @@ class Mixture:
                 contexts = after if token == asked else self._after(contexts, token)
                 log_prob, after = step(contexts, asked := target, other)
                 mixed.append(log_prob)
-            log_probs = np.array(mixed, np.float32)
+            # Not rounded to float32, as `step` is not. Either may score a short text.
+            log_probs = np.array(mixed)
         else:
             for token in tokens[-self.table.depth :]:
                 contexts = self._after(contexts, token)

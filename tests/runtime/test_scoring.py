@@ -286,6 +286,15 @@ def test_scoring_whole_texts_loads_the_recurrent_weights_once(workshop):
     assert short == pytest.approx(streamed(lm, "hello"), abs=1e-5)
 
 
+def test_a_short_text_scores_the_same_whichever_parts_are_loaded(workshop):
+    lm = LanguageModel(workshop.model().path, "cpu")
+    lm.score("the jury said it was fair")
+    assert lm.scorer.tables and lm.scorer.engine.fewest_walked() == 2
+    walked = lm.score("the jury")
+    lm.warm_up()
+    assert lm.score("the jury") == walked
+
+
 def test_tokens_too_rare_to_keep_a_vector_for_score_the_same(lm, monkeypatch):
     monkeypatch.setattr(input_vectors, "FEWEST_KEPT", 10)
     monkeypatch.setattr(input_vectors, "KEPT_BYTES", 0)
