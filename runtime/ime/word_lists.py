@@ -1,6 +1,7 @@
 """Importing lists of words: plain ones, and the text dictionaries of Rime and libime."""
 
 import codecs
+import csv
 import re
 import unicodedata
 import warnings
@@ -24,13 +25,16 @@ _TAG = re.compile("[bcdfghijklmnpqrstuvxyz][dgjlnqrstvz]?|[ae][dg]|nrfg|nrt|eng"
 # What the columns are usually called, and the last row of a spreadsheet.
 _HEADINGS = {"word", "words", "text", "term", "phrase", "词", "词语", "词条", "词汇", "单词"}
 _COLUMN_NAMES = {
-    **dict.fromkeys(_HEADINGS, "text"),
-    **dict.fromkeys(["pinyin", "code", "reading", "拼音", "编码", "读音"], "code"),
-    **dict.fromkeys(["weight", "count", "frequency", "词频", "权重", "频率"], "weight"),
+    **dict.fromkeys([*_HEADINGS, "name", "名称", "姓名"], "text"),
+    **dict.fromkeys(["pinyin", "py", "code", "reading", "pronunciation"], "code"),
+    **dict.fromkeys(["拼音", "汉语拼音", "全拼", "编码", "读音", "注音"], "code"),
+    **dict.fromkeys(["weight", "count", "frequency", "freq"], "weight"),
+    **dict.fromkeys(["词频", "权重", "频率", "频次", "次数"], "weight"),
+    **dict.fromkeys(["no", "no.", "id", "rank", "序号", "编号"], "row number"),
 }
 _TOTALS = {"total", "sum", "合计", "总计"}
 _TITLE = re.compile(r".*[:：]|【.*】|==.*==")
-_IGNORED = re.compile(r"\s*$|#|```|sep=|(?:={3,}|-{4,})\s*$")
+_IGNORED = re.compile(r'[\s,;"]*$|#|```|sep=|(?:={3,}|-{4,})\s*$')
 _CODE = re.compile("[a-z ]*")
 _JSON = re.compile(r'\s*(\[\s*(["\'{\[\]]|$)|\{\s*("|$))')
 _ROW_NUMBER = re.compile(r"\d+\s*[,.;)，、．）](?!\d)|\d+\s+[^\x00-\u2e7f]|\d{1,4}$")
@@ -69,7 +73,7 @@ def import_words(
         if total >= sum(others) > 0:
             words.pop()
     if not words and not skipped:
-        raise InputError(f"{path} has no words. Import the tables that a Rime dictionary names.")
+        raise InputError(f"{path} has no words. For a Rime dictionary, import the tables it names.")
     if skipped:
         trouble = (
             f"{len(skipped):,} lines of {path} are not one word of up to {LONGEST_TEXT} "
@@ -110,15 +114,17 @@ def _rows(path: Path, encoding: str) -> Iterator[Row]:
             if file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
                 encoding = "utf-16"
     all_lines = enumerate(read_lines(path, encoding, advice=_ADVICE), 1)
-    columns, has_heading, lines = _read_header(path, all_lines)
+    columns, separator, lines = _read_header(path, all_lines)
     numbered: list[Row] = []  # as `iPhone 15`, with the number taken for a count
     whole: list[Row] = []  # the same lines, with the number as part of the word
     has_counts, plain = False, 0  # whether other lines have counts, and how many have none
     for number, line in lines:
-        if fields := _fields(line, has_heading):
+        if separator and line.count('"') % 2:  # a part of a cell that has a line break
+            yield number, "", "", 0.0
+        elif fields := _cells(line, separator) if separator else _fields(line):
             text, pinyin, weight = _in_columns(fields, columns)
             # In `apple, pear`, the second is another word. Rime's codes come after a tab.
-            is_several = pinyin and text.isascii() and not has_heading and "\t" not in line
+            is_several = pinyin and text.isascii() and not separator and "\t" not in line
             yield number, "" if is_several else text, pinyin, weight
         else:
             quoted = re.fullmatch('"([^"]+)"', line.strip())
@@ -148,66 +154,88 @@ def _rows(path: Path, encoding: str) -> Iterator[Row]:
         yield from whole
 
 
-def _read_header(path: Path, all_lines: Iterator[Line]) -> tuple[list[str], bool, Iterator[Line]]:
+def _read_header(path: Path, all_lines: Iterator[Line]) -> tuple[list[str], str, Iterator[Line]]:
     """Read what stands above the words: Rime's YAML, a title, or a row that names the columns.
 
-    Returns the columns, whether a row named them, and the lines that hold the words.
+    Returns the columns, the sign between them if a row named them, and the lines of the words.
     """
-    lines = (line for line in all_lines if not _IGNORED.match(line[1]))
+    top = list(islice(all_lines, MOST_COMPARED))
+    lines = (line for line in chain(top, all_lines) if not _IGNORED.match(line[1]))
     opening = list(islice(lines, MOST_COMPARED))
     number, first = opening[0] if opening else (0, "")
     if _JSON.match(first):
         raise InputError(f"Line {number} of {path} begins JSON. Put one word on each line.")
     if re.match(r"---\s*$|name:\s", first):
         lines_after = chain(opening[1:], lines)
-        return _rime_columns(path, lines_after), False, lines_after
-    rows = enumerate(opening[: MOST_TITLES + 1])
-    titles = next((place for place, (_, line) in rows if _named_columns(line)), None)
-    if titles is None:
-        titles = bool(opening) and not _is_heading(opening) and _is_title(opening)
-    if titles:
+        return _rime_columns(path, lines_after), "", lines_after
+    if titles := _count_titles(opening, any(line.startswith("#") for _, line in top)):
         warnings.warn(
-            f"Line {number} of {path}, {first.strip()!r:.60}, seems to begin a title, which was "
-            "left out. If it is a word, add it with add_word.",
+            f"Line {number} of {path}, {first.strip()!r:.60}, seems to begin a title or a heading, "
+            "which was left out. If it is a word, add it with add_word.",
             stacklevel=5,
         )
         del opening[:titles]
-    if opening and (columns := _named_columns(opening[0][1])):
-        return columns, True, chain(opening[1:], lines)
-    has_heading = bool(opening) and _is_heading(opening)
-    return RIME_COLUMNS, has_heading, chain(opening[has_heading:], lines)
+    if not opening or not _is_heading(heading := opening[0][1]):
+        return RIME_COLUMNS, "", chain(opening, lines)
+    separator, columns = _columns(heading)
+    return columns or RIME_COLUMNS, separator, chain(opening[1:], lines)
 
 
-def _named_columns(line: str) -> list[str]:
-    """Return what each column holds, if a row names the words' column and another in usual ways."""
-    cells = re.split(r"[\t,;]", line.replace('"', "").lower())
-    columns = [_COLUMN_NAMES.get(cell.strip(), "") for cell in cells]
-    return columns if "text" in columns and len(set(columns) - {""}) > 1 else []
+def _columns(heading: str) -> tuple[str, list[str]]:
+    """Return the sign between the names in a row, and what each column holds, where that shows."""
+    found = re.search("\t", heading.strip()) or re.search("[,;，；]", heading)
+    if not found:
+        return "", []
+    columns: list[str] = []
+    for name in _cells(heading, found[0]):
+        column = _COLUMN_NAMES.get(name.strip().lower(), "")
+        columns.append("" if column in columns else column)
+    return found[0], columns
 
 
-def _is_heading(lines: list[Line]) -> bool:
-    """Whether the first line names the columns: in a usual way, or in letters above numbers."""
-    name, *others = [field.strip() for field in _fields(lines[0][1])] or lines[0][1].split()
-    if any(map(_NUMBER.fullmatch, others)):
-        return False
-    if not _fields(lines[0][1]):  # `词语 拼音` is a heading, but `Word Perfect` is a name.
-        return name.lower() in _HEADINGS and all(map(has_han, others))
-    below = [_fields(line) for _, line in lines[1:]]
-    are_counted = all(fields and _NUMBER.fullmatch(fields[1].strip()) for fields in below)
-    is_above_counts = bool(others[0]) and name.isascii() and len(below) > 1 and are_counted
-    return name.lower() in _HEADINGS or is_above_counts
+def _names_several(line: str) -> bool:
+    """Whether a row names the words' column, and another, in usual ways."""
+    columns = set(_columns(line)[1]) - {""}
+    return "text" in columns and len(columns) > 1
 
 
-def _is_title(lines: list[Line]) -> bool:
-    """Whether the first line is set off from the others, by its marks, its shape or a gap."""
+def _is_heading(line: str) -> bool:
+    """Whether a line names the columns in a usual way."""
+    separator = _columns(line)[0]
+    cells = _cells(line, separator) if separator else []
+    name, *others = [cell.strip().lower() for cell in cells or line.replace('"', "").split()]
+    if name not in _HEADINGS or any(_NUMBER.fullmatch(o) or _is_reading(o, name) for o in others):
+        return _names_several(line)
+    # `词语 拼音` is a heading, but `Word Perfect` is a name.
+    return bool(cells) or all(has_han(other) or other in _COLUMN_NAMES for other in others)
+
+
+def _count_titles(lines: list[Line], has_comments: bool) -> int:
+    """Return how many lines stand above the words, and above any usual heading."""
+    for place, (_, line) in enumerate(lines[: MOST_TITLES + 1]):
+        if _names_several(line):
+            return place
+    if len(lines) < 2 or _is_heading(lines[0][1]):
+        return 0
     (number, first), *below = lines
-    if not below or _has_columns(first):
-        return False
-    if _TITLE.fullmatch(first.strip()) or (_fields(below[0][1]) and _is_heading(below)):
-        return True
-    is_above_gap = number + 1 < below[0][0] == below[-1][0] - len(below) + 1
+    if _has_columns(first):
+        return int(_is_above_counts(lines))
+    if _is_above_counts(below):
+        return 2
+    if _TITLE.fullmatch(first.strip()) or (_fields(below[0][1]) and _is_heading(below[0][1])):
+        return 1
+    # In a file with comments, a gap only divides groups of words.
+    is_above_gap = not has_comments and number + 1 < below[0][0] == below[-1][0] - len(below) + 1
     is_above_table = all(_has_columns(line) for _, line in below)
-    return len(below) >= FEWEST_ALIKE and (is_above_gap or is_above_table)
+    return int(len(below) >= FEWEST_ALIKE and (is_above_gap or is_above_table))
+
+
+def _is_above_counts(lines: list[Line]) -> bool:
+    """Whether the first line has letters where all the others have a count, as `Product,Sales`."""
+    names, *rows = [[field.strip() for field in _fields(line)] for _, line in lines]
+    if not (names and names[0].isascii() and names[1]) or any(map(_NUMBER.fullmatch, names[1:])):
+        return False
+    return len(rows) > 1 and all(row and _NUMBER.fullmatch(row[1]) for row in rows)
 
 
 def _has_columns(line: str) -> bool:
@@ -217,15 +245,24 @@ def _has_columns(line: str) -> bool:
     return has_han(line) and any(_spaced(line)[1:])
 
 
-def _fields(line: str, has_heading: bool = False) -> list[str]:
-    """Return the columns of a line of a table, or none if only spaces divide it."""
+def _cells(line: str, separator: str) -> list[str]:
+    """Return the cells of a row that a spreadsheet wrote, or none if it has only one."""
+    line = line[: csv.field_size_limit()].replace("\u00a0", " ")
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    return cells if len(cells) > 1 else []
+
+
+def _fields(line: str) -> list[str]:
+    """Return the columns of a line with no heading above it, or none if only spaces divide it."""
     if "\t" in line.strip():
         return line.split("\t")
-    line = line.replace('"', "").replace("\u00a0", " ")
-    comma = re.search(r"[,;]", line)
-    is_table = comma and fold(unicodedata.normalize("NFKC", line[comma.end() :])).isascii()
-    if comma and (is_table or has_heading or line[: comma.start()] in _HEADINGS):
-        return line.split(comma[0])
+    # After a Chinese comma, a capital begins another word and not pinyin, as in `乙腈，PCR`.
+    comma = re.search("[,;]|[，；](?=[^A-Z])", line)
+    if (
+        comma
+        and fold(unicodedata.normalize("NFKC", line[comma.end() :].replace('"', ""))).isascii()
+    ):
+        return line.replace('"', "").replace("\u00a0", " ").split(comma[0])
     return []
 
 
@@ -247,7 +284,20 @@ def _in_columns(fields: list[str], columns: list[str]) -> tuple[str, str, float]
     elif columns[:2] == RIME_COLUMNS[:2] and _NUMBER.fullmatch(fields[1]):
         columns = ["text", "weight"]
     row = dict(zip(columns, fields, strict=False))
-    return _word(row.get("text", "")), row.get("code", ""), _weight(row.get("weight", ""))
+    text = _word(row.get("text", ""))
+    # A column of an unknown name may hold anything, such as meanings, so its cell must show what.
+    for column, cell in zip(columns, fields, strict=False):
+        if not column and _NUMBER.fullmatch(cell):
+            row.setdefault("weight", cell)
+        elif not column and _is_reading(cell, text):
+            row.setdefault("code", cell)
+    return text, row.get("code", ""), _weight(row.get("weight", ""))
+
+
+def _is_reading(cell: str, text: str) -> bool:
+    """Whether a cell has a syllable of pinyin for each character of a Chinese word."""
+    entry = Entry(text, plain_pinyin(cell))
+    return has_han(text) and entry.code.endswith(" ") and entry.is_regular
 
 
 def _spaced(line: str) -> tuple[str, str, float]:
@@ -276,6 +326,8 @@ def _word(text: str) -> str:
 
 
 def _weight(text: str) -> float:
+    if "," in text or " " in text:  # as in 1,234, 1 234 or 0,5
+        text = re.sub(r"[, ](?=\d{3}\b)", "", text).replace(",", ".")
     return float(text.rstrip("%")) if _NUMBER.fullmatch(text) else 0.0
 
 

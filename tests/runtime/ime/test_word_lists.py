@@ -15,6 +15,10 @@ FORMS = {
     "pasted": "绿堃\u200b\n略\u00ad琨\n",
     "headings": "词语,拼音\n绿堃,lǜ kūn\n略琨,lve kun\n",
     "named columns": "No.,词频,拼音,词语\n1,3,lv kun,绿堃\n2,1,lve kun,略琨\n",
+    "numbered rows": "序号,词语\n1,绿堃\n2,略琨\n",
+    "meanings": "词语,释义,英文\n绿堃,人名,a name\n略琨,人名,a name\n",
+    "empty rows": '词语,词频\n绿堃,3\n,\n略琨,1\n,\n,\n" "\n',
+    "chinese commas": "绿堃，lv kun\n略琨；lve kun\n",
     "wide digits": "绿堃,lv kun,３\n略琨,lve kun,１\n",
     "tones": "绿堃 lǜ kūn\n略琨 Lue4 kun1\n",
     "libime": "绿堃 lv'kun -0.5\n略琨 lve'kun 0\n",
@@ -73,6 +77,7 @@ def test_the_other_lines_tell_a_count_from_part_of_a_name(ime, tmp_path, text, w
         "乙腈 甲醇",
         "乙腈,甲醇",
         "乙腈、PCR",
+        "乙腈，PCR",
         "apple, pear",
         "1,乙腈",
         "1. 乙腈",
@@ -139,6 +144,8 @@ def test_bad_lines_are_counted_and_a_wrong_file_imports_nothing(ime, tmp_path):
         "我的词表\nSaved today\n\n词语,拼音\n绿堃,lv kun\n略琨,lve kun\n天堃,tian kun\n",
         "My names\n\n绿堃\n略琨\n天堃\n",
         "My names\n========\n绿堃\n略琨\n天堃\n",
+        "Product,Sales\n绿堃,1\n略琨,2\n天堃,3\n",
+        "My names\nProduct,Sales\n绿堃,1\n略琨,2\n天堃,3\n",
         "人名：\n绿堃\n略琨\n天堃\n",
     ],
 )
@@ -156,13 +163,36 @@ def test_a_title_is_left_out_and_named(ime, tmp_path, text):
     [
         ("Words\nnginx\nredis\n", "nginx redis"),
         ("词语 拼音\n绿堃 lv kun\n", "绿堃"),
-        ("Product\tSales\nnginx\t4\nredis\t3\nTotal\t7\n", "nginx redis"),
+        ("Word\tSales\nnginx\t4\nredis\t3\nTotal\t7\n", "nginx redis"),
         ("nginx\t4\nredis\t3\ntotal\t2\n", "nginx redis total"),
         ("Word Perfect\nnginx\nredis\nkafka\n", "Word Perfect nginx redis kafka"),
         ("nginx\n\nredis\n\nkafka\n\nistio\n", "nginx redis kafka istio"),
+        ("# web\nnginx\n\n# data\nredis\nkafka\nhive\n", "nginx redis kafka hive"),
+        ("Word,Phrase,Count\nnginx,restart nginx,4\nredis,flush redis,3\n", "nginx redis"),
+        ('Note,Word,Count\n"web, proxy",nginx,4\ndata,redis,"1,234"\n', "redis nginx"),
+        ("词汇\tci hui\n绿堃\tlv kun\n", "词汇 绿堃"),
+        ("Count;Word\n0,25;nginx\n0,5;Smith, John\n", "Smith, John nginx"),
     ],
 )
 def test_headings_and_totals_are_told_from_words(ime, tmp_path, text, expected):
     (tmp_path / "words").write_text(text, "utf-8")
     ime.import_words(tmp_path / "words")
     assert " ".join(entry.text for entry in ime.memory.imported) == expected
+
+
+def test_only_a_column_of_pinyin_is_read_as_pinyin(ime, tmp_path):
+    for text in "词语,读法,词频\n曾行,zeng hang,3\n", "Term,Definition\nnginx,a web server\n":
+        (tmp_path / "words").write_text(text, "utf-8")
+        ime.import_words(tmp_path / "words")
+    (tmp_path / "words").write_text("Words\napple, pear\nredis\n", "utf-8")
+    with pytest.warns(UserWarning, match="The first is line 2"):
+        ime.import_words(tmp_path / "words")
+    assert imported(ime.memory) == {("曾行", "zeng hang"), ("nginx", ""), ("redis", "")}
+
+
+def test_a_row_with_a_line_break_in_a_cell_is_left_out_and_named(ime, tmp_path):
+    text = 'Word,Note\nnginx,"a server\nand proxy"\nredis,a store\nkafka,a log\n'
+    (tmp_path / "words").write_text(text, "utf-8")
+    with pytest.warns(UserWarning, match="The first is line 2"):
+        ime.import_words(tmp_path / "words")
+    assert imported(ime.memory) == {("redis", ""), ("kafka", "")}
