@@ -1,4 +1,4 @@
-"""The portable graph's speed in a bare session, from C++ and in a browser.
+"""The portable graph's speed in a bare session, from C++ and in a browser, and its memory.
 
 python -m benchmarks.portable                            33,278 made-up words, untrained
 python -m benchmarks.portable --model MODEL --text FILE  your own model, on a sentence a line
@@ -29,10 +29,23 @@ from lmtool.train.counts.estimation import Estimator
 
 from .cases import Materials
 from .hosts import NO_BROWSER, NO_CPP, browse, compile_cpp
+from .processes import run
 from .tables import microseconds, print_table
 
 CASE, ROUNDS, TOKENS, BROWSER_TOKENS = "33k", 12, 500, 100
 HERE = Path(__file__).parent
+LOAD = """
+import onnxruntime
+options = onnxruntime.SessionOptions()
+options.intra_op_num_threads = 1
+session = onnxruntime.InferenceSession(sys.argv[1], options)
+"""
+# Give freed memory back, and let Linux begin its record of the peak again.
+TRIM = """
+import ctypes, pathlib
+ctypes.CDLL(None).malloc_trim(0)
+pathlib.Path("/proc/self/clear_refs").write_text("5")
+"""
 Ids = list[int]
 Way = Callable[[Ids], float]  # Goes through the ids, and returns the seconds for each.
 
@@ -122,6 +135,15 @@ def rows(lm: LanguageModel, rounds: list[Ids], folder: Path) -> Iterator[list[st
         yield row("Step, in Chromium", {"": times["portable"], "Plain graph": times["plain"]}, 0.25)
 
 
+def print_memory(file: ModelFile, graph: Path) -> None:
+    """Print how much a process that has imported ONNX Runtime grows by loading the graph."""
+    bare = run("import onnxruntime").megabytes
+    grown = [run(code, graph).megabytes - bare for code in (LOAD, LOAD + TRIM)]
+    sizes = len(file.data) / 1e6, graph.stat().st_size / 1e6, *grown
+    headings = ["Model file", "Portable graph", "While it loads", "After `malloc_trim`"]
+    print_table("Megabytes", headings, [[f"{size:.1f}" for size in sizes]], words=0)
+
+
 def made_up_model(folder: Path) -> tuple[ModelFile, list[str]]:
     """Return an untrained network with a table of its text's counts, and other text."""
     materials = Materials(folder, None, None)
@@ -152,6 +174,7 @@ def main() -> None:
             headings = ["Call", "Peer", "Portable, µs", "Peer, µs", "Ratio", "At most", "Met"]
             title = f"The portable graph of {len(lm.vocabulary):,} tokens, {title}"
             print_table(title, headings, rows(lm, rounds, folder), words=2)
+            print_memory(own, folder / "portable.onnx")
 
 
 if __name__ == "__main__":
