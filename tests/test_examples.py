@@ -55,6 +55,36 @@ def test_the_cpp_host_reranks_and_predicts(workshop, exported, tmp_path):
     assert "Expected a score" in run("rerank", stdin="no score\n").stderr
 
 
+ROWS = """
+#define main example_main
+#include "host.cpp"
+#undef main
+
+int main(int, char** arguments) try {
+  Model model(arguments[1]);
+  auto states = model.zeros(2);
+  model.step({END, END}, states, {});
+  model.step({4}, states, {});
+  for (float score : model.step({5, 5}, states, {6, 6})) std::cout << score << ' ';
+  model.step({5, 5, 5}, states, {});
+} catch (const std::exception& error) {
+  std::cerr << error.what();
+}
+"""
+
+
+@needs_cpp
+def test_a_row_of_the_cpp_host_can_wait_and_go_on(lm, exported, tmp_path):
+    exported("english")
+    shutil.copy(hosts.EXAMPLES / "cpp" / "host.cpp", tmp_path)
+    (tmp_path / "rows.cpp").write_text(ROWS)
+    program = hosts.compile_cpp(tmp_path / "rows.cpp", tmp_path / "rows", "-O0")
+    done = subprocess.run([program, tmp_path / "model/model.onnx"], capture_output=True, text=True)
+    expected = [lm.scorer.walk(lm.scorer.start, ids)[0][-1] for ids in ([4, 5, 6], [5, 6])]
+    assert list(map(float, done.stdout.split())) == pytest.approx(expected, abs=0.05)
+    assert done.stderr == "Each token needs a state."
+
+
 @needs_browser
 def test_the_page_predicts_as_you_type(exported, tmp_path):
     exported("english")
@@ -90,7 +120,11 @@ const [graph, list, settings] = ["model.onnx", "model.tokens.txt", "text.json"].
 ort.env.wasm.numThreads = 1;
 const model = await Model.load(ort, graph, `${list}`, JSON.parse(settings));
 const found = [];
-for (const text of texts) found.push((await model.complete(text)).words[0]);
+for (const text of texts) {
+  const [{ id, word, logProb }] = (await model.complete(text)).words;
+  const { logProbs } = await model.ask(await model.place(text), Int32Array.of(id));
+  found.push({ word, logProbs: [logProb, ...logProbs] });
+}
 console.log(JSON.stringify(found));
 """
 
@@ -109,7 +143,7 @@ def test_the_page_reads_past_full_stops_and_long_words(lm, exported, tmp_path):
     states = {"See you tomorrow. ": ended, f"I met {long} in ": lm.start(f"I met {long} in")}
     found = node(COMPLETE, str(tmp_path / "model"), list(states))
     for best, state in zip(found, states.values(), strict=True):
-        assert best["logProb"] == pytest.approx(lm.step(state, best["word"])[0], abs=0.1)
+        assert best["logProbs"] == pytest.approx([lm.step(state, best["word"])[0]] * 2, abs=0.1)
 
 
 TOKENIZE = """

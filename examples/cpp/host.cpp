@@ -82,8 +82,10 @@ class Model {
   // Feeding END to these begins `rows` sentences.
   Floats zeros(int64_t rows) const { return Floats(rows * size); }
 
-  // Feed a token to each of the first rows of `states`, and score each row's `candidates`.
+  // Feed a token to each of the first rows of `states`, and score each row's `candidates`. Any
+  // other rows stay as they are. The next call overwrites the scores.
   const Floats& step(const Ids& tokens, Floats& states, const Ids& candidates) {
+    if (tokens.empty()) throw std::invalid_argument("A step needs at least one token.");
     int64_t rows = tokens.size(), columns = candidates.size() / rows;
     log_probs.resize(candidates.size());
     run(tokens, states, candidates, 0, "log_probs", view(log_probs.data(), {rows, columns}));
@@ -105,11 +107,12 @@ class Model {
     const char* outputs[] = {name, "next_state"};
     int64_t rows = tokens.size(), columns = candidates.size() / rows;
     next_states.resize(rows * size);
+    if (states.size() < next_states.size()) throw std::invalid_argument("Each token needs a state.");
     Ort::Value fed[] = {view(tokens.data(), {rows}), view(states.data(), {rows, size}),
                         view(candidates.data(), {rows, columns}), view(&k, {1})};
     Ort::Value found[] = {std::move(answer), view(next_states.data(), {rows, size})};
     session.Run(options, inputs, fed, 4, outputs, found, 2);
-    states.swap(next_states);
+    std::copy(next_states.begin(), next_states.end(), states.begin());
     return std::move(found[0]);
   }
 

@@ -34,7 +34,8 @@ export class Model {
 
   /** Score `candidates` at a place and find the `k` best. `after(id)` gives the next place. */
   async ask({ state, token }, candidates = [], k = 0) {
-    const ids = (values, shape) => new this.ort.Tensor(new BigInt64Array(values.map(BigInt)), shape);
+    const ids = (values, shape) =>
+      new this.ort.Tensor(new BigInt64Array([...values].map(BigInt)), shape);
     const fed = {
       token: ids([token], [1]),
       state,
