@@ -67,7 +67,7 @@ class FileStep:
             start = np.pad(self._start, [(0, 0), (0, self.state_size - self._start.size)])
             state = op("Add", state, op("Mul", graph.cast(is_new, np.float32), graph.floats(start)))
         before, after = self._network.state_pieces()
-        # The longest context of a table has no part in the next token's.
+        # Each table's longest context is cut off and dropped, as no later context extends it.
         widths = [width for depth in (counts.depths if counts else []) for width in (depth - 1, 1)]
         pieces = graph.split(state, [*before.values(), *widths])
         contexts = counts.advance(pieces[len(before) :: 2], token) if counts else []
@@ -102,6 +102,7 @@ class FileStep:
         # The rows are cut into equal blocks, so that memory does not grow with rows times words.
         rows = op("Shape", targets, end=1)
         count = op("Add", op("Div", rows, ints(BLOCK_ROWS)), ints(1))
+        # (−rows) mod count more rows make `count` divide them.
         pads = op("Mul", op("Mod", op("Neg", rows), count), ints([0, 0, 1, 0]))
         blocks = []
         for value in features, targets:
@@ -155,6 +156,7 @@ class FileStep:
         return (op("Log", op("Add", best[0], graph.floats(SMALLEST))), best[1]) if own else best
 
     def _network_scores(self, place: Place, candidates: str) -> str:
+        """Return the log-probabilities of ids [B, K] without the tables, by the cheapest branch."""
         graph, op = self._graph, self._op
 
         def in_head() -> list[str]:

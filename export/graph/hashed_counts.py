@@ -10,10 +10,11 @@ and a node reads all of those at once. An empty slot holds 0, and any other hold
 
     (2 × word + is_context) × number of codes + code
 
-The *code* stands for the entry's ratio, and for how many tokens its context has. An entry that is
-itself a context gives that the number of its slot, so finding a token in one context gives the
-next. Slot 0 means no context, and slot `1 + token` is that token alone. The
-probabilities are those of `runtime/counts/table.py`.
+The *code* stands for the entry's ratio and its context's *column*, which is 0 for a context of one
+token, 1 for two, and so on. A context's *number* is the slot of the entry that spells it: "the cat"
+goes by the slot that holds "cat" in the run of "the". So finding a token in one context gives the
+next context. Number 0 means no context, and `1 + token` is that token alone. The probabilities are
+those of `runtime/counts/table.py`.
 """
 
 from collections.abc import Callable, Sequence
@@ -39,6 +40,8 @@ ENTRIES_A_SPARE = 24
 MOST_MOVES = 100
 # A state holds a context's number as float32.
 MOST_CONTEXTS = 1 << 24
+# A slot holds an int32, and a word takes up to 2 × MOST_DEPTH × LEVELS of its values.
+MOST_HASHED_WORDS = 1 << 21
 
 
 class HashedCounts:
@@ -49,11 +52,19 @@ class HashedCounts:
 
     def __init__(self, graph: Graph, tables: Sequence[Table]) -> None:
         self._graph, self.size = graph, tables[0].size
+        if self.size > MOST_HASHED_WORDS:
+            raise InputError(
+                f"With a table of counts, this target takes at most {MOST_HASHED_WORDS:,} tokens, "
+                f"and the model has {self.size:,}. Train with fewer, or with --counts no."
+            )
         self._tables = [_HashedTable(graph, table) for table in tables]
         self.depths = [table.depth for table in tables]
 
     def advance(self, shorter: Sequence[str], token: str) -> list[str]:
-        """Return the contexts after ids [B], given all but the longest before them, as floats."""
+        """Return each table's contexts after ids [B].
+
+        `shorter` has each table's earlier contexts without the longest, as float32 [B, depth − 1].
+        """
         graph, found = self._graph, []
         for table, own in zip(self._tables, shorter, strict=True):
             longer = table.extend(graph.cast(own, np.int32), token)
@@ -93,6 +104,7 @@ class HashedCounts:
     def _mix(
         self, contexts: Sequence[str], own_of: Callable[..., str], axis: int
     ) -> tuple[str, str]:
+        """Return `share` and `own` of all the tables. `own_of(table, weights)` gives one's own."""
         op, share, own = self._graph.op, "", ""
         for table, found in zip(self._tables, contexts, strict=True):
             weights = table.weigh(found, axis)
@@ -126,19 +138,20 @@ class _HashedTable:
         lengths, places = _hash(owners, words)
         numbers, firsts, columns = _lay_out(table, owners, lengths, places)
 
-        # Each level that a column of the contexts has gets a code. Code 0 has no ratio.
+        # Each pair of a column and a level that occurs gets a code. Code 0 has a ratio of 0, so an
+        # empty slot adds nothing, though it reads as an entry for word 0.
         pairs = np.append(0, columns[owners] * LEVELS + stored % LEVELS)
         used, codes = np.unique(pairs, return_inverse=True)
         slots = np.zeros(1 + table.size + lengths.sum(), np.int64)
         keys = 2 * words + (stored & IS_CONTEXT > 0)
         slots[firsts[owners] + places] = keys * len(used) + codes[1:]
         self._slots, self._code_count = graph.varints(slots), len(used)
-        # These two are by what a slot holds, less its word's part.
+        # These two are indexed by `is_context × number of codes + code`.
         self._ratios, self._columns = np.tile(RATIOS[used % LEVELS], 2), np.tile(used // LEVELS, 2)
 
-        # Contexts of one *kind* have as many slots, and the same sum of ratios. The commonest come
-        # first, as small numbers take fewer bytes. Kind 0 is for the slots that are not contexts,
-        # and kind 1 for slot 0.
+        # Contexts with the same number of slots and the same sum of ratios are of one *kind*, and
+        # each stores only its kind. The commonest kinds come first, as small numbers take fewer
+        # bytes. Kind 0 is for the slots that are not contexts, and kind 1 for slot 0.
         sums = np.bincount(owners, RATIOS[stored], len(lengths)).astype(np.float32)
         keys = lengths[1:] << 32 | sums[1:].view(np.int32)
         _, examples, kinds, counts = np.unique(
@@ -148,17 +161,23 @@ class _HashedTable:
         examples, by_slot = 1 + examples[order], np.zeros(numbers.max() + 1, np.int64)
         by_slot[numbers] = np.append(1, 2 + order.argsort()[kinds])
         if len(by_slot) > MOST_CONTEXTS:
-            raise InputError("The table of counts is too large for this target. Lower --size.")
+            raise InputError(
+                f"A table of {len(words):,} n-grams is too large for this target. Export the run "
+                "with a lower --size."
+            )
         self._kinds, self._sums = graph.varints(by_slot), graph.floats([0, 0, *sums[examples]])
         self._log_backoffs = op("Neg", op("Log", op("Add", self._sums, graph.floats(1))))
-        # The runs of slots follow the tokens' own, in the order of their contexts' numbers. So in
-        # the sum, slot 0 stands for all those before the first run.
         own = graph.varints(lengths[examples])
-        self._lengths = op("Concat", graph.varints([0, 1]), own, axis=0)
+        # No length is 0. Another graph's state may name a slot that is not a context, and a
+        # remainder by 0 would kill the host's process on ONNX Runtime 1.24.
+        self._lengths = op("Concat", graph.varints([1, 1]), own, axis=0)
+        # The runs lie in the order of their contexts' numbers, so a running sum of their widths
+        # gives each one's first slot. Context 0 counts for the 1 + V slots before the first run.
         widths = op("Concat", graph.varints([0, 1 + table.size]), own, axis=0)
         self._firsts = op("CumSum", op("Gather", widths, self._kinds), ints(0), exclusive=1)
 
-        # By word. Gathering from these also checks an id's range, and gives it a last axis.
+        # The rest are indexed by word. A Gather from them also checks an id's range, and the axis
+        # of length 1 that it adds broadcasts over the contexts.
         ranks = op("Unsqueeze", graph.range(1, table.size + 1), ints([1]))
         hashes = op("Mod", op("Mul", ranks, ints(MULTIPLIERS[:, None, None])), ints(PRIME))
         self._hashes = graph.cast(hashes, np.int32)
@@ -181,15 +200,16 @@ class _HashedTable:
         slots = self._probe(op("Gather", self._firsts, shorter), lengths, token)
         found = op("Div", op("Gather", self._slots, slots), self._int(self._code_count))
         is_found = op("Equal", found, self._by_word(token, 1, 2))
-        # Where takes twice as long as these two nodes.
+        # A Where node would take twice as long as these two.
         slots = op("Mul", self._graph.cast(is_found, np.int32), slots)
         return op("ReduceMax", slots, axes=[0], keepdims=0)
 
     def weigh(self, contexts: str, axis: int) -> _Weights:
-        """Return the weights of `contexts` [B, depth] or [B, 1, depth], whose last is `axis`."""
+        """Return the weights of `contexts`: [B, depth] if `axis` is 1, or [B, 1, depth] if 2."""
         graph, op, table = self._graph, self._graph.op, self._table
         firsts, kinds = op("Gather", self._firsts, contexts), op("Gather", self._kinds, contexts)
         log_backoffs = op("Gather", self._log_backoffs, kinds)
+        # Each context's backoff times those of the longer ones. ONNX has no running product.
         left = op("Exp", op("MatMul", log_backoffs, graph.floats(np.tri(table.depth))))
         # The slots of longer contexts lie later. Without any context, the weights do not matter.
         longest = op("ArgMax", firsts, axis=axis, keepdims=0)
@@ -253,7 +273,10 @@ class _HashedTable:
         return graph.op("Gather", graph.op("Unsqueeze", values, graph.ints([1])), words)
 
     def _total(self, values: str, axis: int = 2) -> str:
-        """Sum over the last axis, and leave two. ONNX Runtime 1.24 misreads −1 if K is 0."""
+        """Sum [B, K, depth] to [B, K], or with `axis` 1, [B, depth] to [B, 1].
+
+        The axis is not given as −1, which ONNX Runtime 1.24 misreads if K is 0.
+        """
         return self._graph.op("ReduceSum", values, self._graph.ints([axis]), keepdims=2 - axis)
 
     def _int(self, value: int) -> str:
@@ -308,6 +331,7 @@ def _lay_out(table: Table, owners: Ids, lengths: Ids, places: Ids) -> tuple[Ids,
     # The tokens alone are like the entries of context 0, from slot 1 on.
     parents = np.append(np.zeros(table.size, np.int64), owners)[spelling]
     places = np.append(1 + np.arange(table.size), places)[spelling]
+    # In the file's numbering, the contexts of column c run from ends[c + 1] up to ends[c + 2].
     ends = [0, 1]
     for _ in range(table.depth):
         ends.append(1 + int(np.count_nonzero(parents < ends[-1])))

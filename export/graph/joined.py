@@ -21,8 +21,8 @@ from .cpu_kernels import INTEGER_PRODUCT, foldable, last_by_token
 
 # As a graph loads, ONNX Runtime computes the vectors of so many of the commonest tokens.
 MOST_TABULATED = 4096
-# For fewer still, it computes their product with the first layer, which is a third of a step.
-# This is their number times the layer's hidden units, and comes to some 6 MB.
+# For the very commonest, it also computes the vector's product with the first layer, which is a
+# third of a step. This limits those tokens times the layer's hidden units, to some 6 MB.
 MOST_MULTIPLIED = 1 << 19
 # A network whose vectors are costly to compute has tables only if it is this small.
 MOST_TABULATED_WHOLE = 1024
@@ -85,11 +85,13 @@ class JoinedNetwork:
     ) -> Sequence[str]:
         """Take `in_band` if all `ids` are of one band, as a single stream's are, or `anywhere`.
 
-        They have `rank` axes, and the highest is in `span`. One past that is an error.
+        `ids` has `rank` axes. The caller knows that the highest id is at least `span.start`, so the
+        bands below that get no branch. An id of `span.stop` or more is an error.
         """
         graph, op = self._graph, self._graph.op
         count = bisect_left(self._edges, span.stop)
-        # highest + count × (highest − lowest) is the one band, or else at least their `count`.
+        # `chosen` is highest + count × (highest − lowest), of the ids' bands. That is their band if
+        # they share one, and otherwise at least `count`. One ReduceMax finds both of its terms.
         terms = self.by_id(np.outer(range(len(self._edges)), [count + 1, -count]), span.stop)
         terms = op("ReduceMax", op("Gather", terms, ids), axes=range(rank), keepdims=0)
         chosen = op("ReduceSum", terms, keepdims=0)
@@ -104,7 +106,10 @@ class JoinedNetwork:
         return among(bisect_right(self._edges, span.start) - 1, count + 1)
 
     def read(self, token: str) -> tuple[str, str]:
-        """Return the name of the last value that depends on ids [B] alone, and that value."""
+        """Return the last of the network's values that depends on ids [B] alone.
+
+        The result is its name in the network and its name in this graph, to give to `include`.
+        """
         graph, size = self._graph, self._edges[-1]
         # Files of lmtool 0.1, and character-aware ones, have no value of this name.
         if size > MOST_TABULATED_WHOLE and "vectors" not in self._network.needed(["embedded"]):
@@ -203,7 +208,10 @@ def _join(file: ModelFile) -> Graph:
 
 
 def _runnable(source: Graph, *, for_web: bool) -> Graph:
-    """Return `source`, with ONNX Runtime's own products made fit for a graph of ours."""
+    """Return `source`, with a type for each result of ONNX Runtime's own operators.
+
+    With `for_web`, the int8 matrices of a slow width also get their spare columns.
+    """
     graph = Graph("runnable.")
     graph.constants |= source.constants
     for node in source.nodes:
@@ -211,8 +219,8 @@ def _runnable(source: Graph, *, for_web: bool) -> Graph:
             graph.nodes.append(node)
             continue
         inputs, weights = list(node.input), source.constants.get(node.input[1], np.empty(1))
-        is_padded = for_web and node.op_type == INTEGER_PRODUCT
-        if is_padded := is_padded and weights.shape[-1] % SLOW_WIDTH == 0:
+        is_slow = node.op_type == INTEGER_PRODUCT and weights.shape[-1] % SLOW_WIDTH == 0
+        if is_padded := for_web and is_slow:
             inputs[1] = graph.op("Pad", inputs[1], graph.ints([0, 0, 0, SPARE_COLUMNS]))
             if len(inputs) > 6:  # the bias
                 inputs[6] = graph.op("Pad", inputs[6], graph.ints([0, SPARE_COLUMNS]))

@@ -13,9 +13,10 @@ from lmtool.export import portable
 from lmtool.export.container import repack
 from lmtool.export.graph import cpu_kernels, hashed_counts, joined
 from lmtool.export.portable import portable_graph
-from lmtool.runtime.counts.table import read_tables
+from lmtool.runtime.counts.table import LEVELS, MOST_DEPTH, RATIOS, read_tables
 from lmtool.runtime.engines.onnx_runtime import onnxruntime
 from lmtool.runtime.files.model_file import ModelFile
+from lmtool.runtime.graph.builder import Graph
 from lmtool.runtime.vocabulary.ids import END
 
 
@@ -113,6 +114,66 @@ def test_tables_of_any_depth_and_size_score_as_in_python(workshop, lm, order, ro
     check_walk(LanguageModel(ModelFile(data, "test"), "cpu"), workshop, 3)
 
 
+def random_table(size, words, depth, seed=0):
+    """N-grams of `words`, of every level. As in an ARPA file, a context may lack its suffixes."""
+    from lmtool.train.counts.estimation import Order, pack_table
+
+    random, orders, parents = np.random.default_rng(seed), [], np.array(words)
+    for _ in range(depth):
+        chance = min(0.7, 2000 / len(parents) / len(words))
+        rows, columns = (random.random((len(parents), len(words))) < chance).nonzero()
+        ratios = RATIOS[random.integers(1, LEVELS, len(rows))]
+        orders.append(Order(parents[rows], np.take(words, columns), ratios))
+        parents = np.arange(len(rows))
+    weights = random.uniform(0, 0.9, (depth + 1, depth + 1))
+    return pack_table(random.random(size), orders).weighted(weights)
+
+
+def test_random_tables_on_top_of_each_other_score_as_in_python(lm):
+    size = len(lm.vocabulary)
+    words = [0, END, 17, size - 1]  # An empty slot reads as an entry for word 0.
+    tables = [random_table(size, words, depth, seed=depth) for depth in (3, 1, MOST_DEPTH)]
+    lm = LanguageModel(ModelFile(repack(lm.file, tables), "test"), "cpu")
+    ask, token, state, states = asker(portable_graph(lm.file)), [END] * 4, None, [lm.start()] * 4
+    for following in np.random.default_rng(0).choice(words, (40, 4)):
+        expected = lm.log_probs_batch(states)
+        scores, top, ids, state = ask(token, state, [range(size)] * 4, size)
+        assert scores == pytest.approx(expected, abs=1e-4)
+        assert top == pytest.approx(np.take_along_axis(expected, ids, 1), abs=1e-4)
+        token, states = following, lm.step_batch(states, following)[1]
+
+
+def test_a_table_may_have_the_most_words_and_no_more():
+    size, graph = hashed_counts.MOST_HASHED_WORDS, Graph()
+    words = [END, *range(size - 4, size)]
+    table = random_table(size, words, MOST_DEPTH)
+    counts = hashed_counts.HashedCounts(graph, [table])
+    found = counts.of_candidates(counts.along("fed"), "targets", graph.floats(-20))
+    inputs = {"fed": (np.int64, ["T", 1]), "targets": (np.int64, ["T", 1])}
+    model = graph.model(inputs, {found: (np.float32, ["T", 1])})
+    ids = np.random.default_rng(0).choice(words, 500)
+    feed = {"fed": np.append(END, ids[:-1])[:, None], "targets": ids[:, None]}
+    (scores,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, feed)
+    expected = table.mix(table.contexts_in(ids), ids, np.full(len(ids), -20.0))
+    assert scores[:, 0] == pytest.approx(expected, abs=1e-4)
+    with pytest.raises(LmtoolError, match="at most 2,097,152 tokens"):
+        hashed_counts.HashedCounts(Graph(), [table.widened(size + 1)])
+
+
+def test_more_contexts_than_a_state_can_number_are_refused(lm, tmp_path, monkeypatch):
+    monkeypatch.setattr(hashed_counts, "MOST_CONTEXTS", 100)
+    with pytest.raises(LmtoolError, match="too large for this target"):
+        lmtool.export.make_portable(lm.path, tmp_path / "lm.onnx")
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_state_of_another_graph_divides_nothing_by_zero(lm):
+    """That would kill the process on older versions of ONNX Runtime."""
+    ask = asker(portable_graph(lm.file))
+    state = np.ones_like(ask([END])[3])  # Slot 1 is for token 0, which is never a context.
+    assert np.isfinite(ask([END], state, [[END]], k=1)[0]).all()
+
+
 def test_an_adapted_model_keeps_its_new_words(workshop, lm, tmp_path):
     lines = [
         f"The jury met zorblat {word}." for word in ["today", "quenfy", "at home", "yesterday"]
@@ -144,8 +205,10 @@ def test_every_entry_of_a_table_gets_a_slot_of_its_own(monkeypatch, most_moves):
     assert (lengths.sum() < 1.06 * len(words)) == (most_moves > 3)
 
 
-def test_a_released_file_has_a_portable_graph_too(workshop, request):
-    check_walk(LanguageModel(request.config.rootpath / "tests/formats/v1/int8.onnx"), workshop, 3)
+@pytest.mark.parametrize("name", ["v1/int8", "v1/int4", "v2/int8", "v2/fp16", "v2/adapted"])
+def test_a_released_file_has_a_portable_graph_too(workshop, request, name):
+    path = request.config.rootpath / f"tests/formats/{name}.onnx"
+    check_walk(LanguageModel(path, "cpu"), workshop, 3)
 
 
 def test_a_row_of_zeros_starts_a_sentence_beside_rows_that_go_on(lm):
@@ -195,8 +258,9 @@ def test_each_branch_has_the_matrices_that_it_multiplies(lm, tmp_path):
     assert set(are_own(onnx.load(tmp_path / "loaded.onnx").graph)) == {True}
 
 
-def test_an_id_past_the_vocabulary_is_an_error(workshop, few_tabulated):
-    lm = workshop.model(counts=False)
+@pytest.mark.parametrize("counts", [False, True])
+def test_an_id_past_the_vocabulary_is_an_error(workshop, few_tabulated, counts):
+    lm = workshop.model(counts=counts)
     ask, size = asker(portable_graph(lm.file)), len(lm.vocabulary)
     for token, candidate in (size, END), (END, size):
         with pytest.raises(Exception, match="out of"):
