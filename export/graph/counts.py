@@ -24,6 +24,19 @@ def array_names(number: int) -> tuple[str, str]:
     return f"{COUNTS}{number}.codes", f"{COUNTS}{number}.words"
 
 
+def blend(graph: Graph, log_probs: str, share: str, own: str) -> str:
+    """Return a mix's log-probabilities, given the network's."""
+    mixed = graph.op("Add", graph.op("Mul", graph.op("Exp", log_probs), share), own)
+    return graph.op("Log", graph.op("Add", mixed, graph.floats(SMALLEST)))
+
+
+def unigrams(graph: Graph, table: Table, token_codes: str) -> str:
+    """Return each token's own probability [V], given its code as int32."""
+    by_code = np.zeros(256)
+    by_code[table.codes[: table.size]] = table.unigrams
+    return graph.op("Gather", graph.floats(by_code), token_codes)
+
+
 class Counts:
     """One or more tables as one mix: P(w) = share × P_network(w) + own(w).
 
@@ -52,12 +65,6 @@ class Counts:
             own = op("Add", op("Mul", own, left), found) if own else found
             share = op("Mul", share, left) if share else left
         return share, own
-
-    def blend(self, log_probs: str, share: str, own: str) -> str:
-        """Return the mix's log-probabilities, given the network's."""
-        op = self._graph.op
-        mixed = op("Add", op("Mul", op("Exp", log_probs), share), own)
-        return op("Log", op("Add", mixed, self._graph.floats(SMALLEST)))
 
     def _each(self, contexts: str) -> Iterator[tuple["_TableNodes", str]]:
         parts = self._graph.split(self._graph.cast(contexts, np.int32), self._depths)
@@ -99,9 +106,7 @@ class _TableNodes:
         self._lengths = self._add_up(contexts, owners, ones, np.int32)
         self._firsts = op("CumSum", self._lengths, ints(0), exclusive=1)
         self._lasts = op("Sub", op("CumSum", self._lengths, ints(0)), self._int(1))
-        by_code = np.zeros(256)
-        by_code[table.codes[: table.size]] = table.unigrams
-        self._unigrams = op("Gather", graph.floats(by_code), token_codes)
+        self._unigrams = unigrams(graph, table, token_codes)
 
     def advance(self, contexts: str, token: str) -> list[str]:
         """Return the columns of the contexts after `token` [B, 1]."""
@@ -203,7 +208,7 @@ def with_counts(network: onnx.ModelProto, size: int, tables: Sequence[Table]) ->
     op("Identity", op("Concat", inner["next_state"], contexts, axis=1), name="next_state")
     padding = graph.ints([0, 0, 0, counts.size - size])
     log_probs = op("Pad", inner["log_probs"], padding, graph.floats(np.log(SMALLEST)))
-    op("Identity", counts.blend(log_probs, *counts.mix_whole(contexts)), name="log_probs")
+    op("Identity", blend(graph, log_probs, *counts.mix_whole(contexts)), name="log_probs")
 
     own = [renamed(node, lambda name: inner.get(name, name)) for node in step.node]
     del step.node[:]

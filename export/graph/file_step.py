@@ -15,6 +15,7 @@ from lmtool.runtime.files.model_file import ModelFile
 from lmtool.runtime.graph.builder import Branch, Graph, nest_constants
 from lmtool.runtime.vocabulary.ids import END, UNKNOWN
 
+from .counts import blend
 from .hashed_counts import HashedCounts
 from .joined import JoinedNetwork
 
@@ -123,7 +124,7 @@ class FileStep:
         ]
         found = self._padded(self._op("Concat", own, *later, axis=1) if later else own, self._added)
         counts = self._counts
-        return counts.blend(found, *counts.spread(place.contexts)) if counts else found
+        return blend(self._graph, found, *counts.spread(place.contexts)) if counts else found
 
     def scores(self, place: Place, candidates: str) -> str:
         """Return the log-probabilities of ids [B, K]. K may be 0."""

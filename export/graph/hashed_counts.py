@@ -29,6 +29,8 @@ from lmtool.runtime.counts.table import IS_CONTEXT, IS_FIRST, LEVELS, RATIOS, SM
 from lmtool.runtime.errors import InputError
 from lmtool.runtime.graph.builder import Graph
 
+from .counts import blend, unigrams
+
 Ids = NDArray[np.int64]
 
 # hashes[word] = (word + 1) × MULTIPLIERS % PRIME
@@ -89,17 +91,11 @@ class HashedCounts:
         """Return the mix's log-probabilities of ids [B, K], given the network's."""
         graph, own = self._graph, partial(_HashedTable.own, words=candidates)
         contexts = [graph.op("Unsqueeze", found, graph.ints([1])) for found in contexts]
-        return self.blend(log_probs, *self._mix(contexts, own, axis=2))
+        return blend(graph, log_probs, *self._mix(contexts, own, axis=2))
 
     def spread(self, contexts: Sequence[str]) -> tuple[str, str]:
         """Return `share` [B, 1], and `own` [B, V]."""
         return self._mix(contexts, _HashedTable.spread, axis=1)
-
-    def blend(self, log_probs: str, share: str, own: str) -> str:
-        """Return the mix's log-probabilities, given the network's."""
-        op = self._graph.op
-        shared = op("Mul", op("Exp", log_probs), share)
-        return op("Log", op("Sum", shared, own, self._graph.floats(SMALLEST)))
 
     def _mix(
         self, contexts: Sequence[str], own_of: Callable[..., str], axis: int
@@ -184,10 +180,8 @@ class _HashedTable:
         is_context = graph.constant(table.codes[: table.size, None] & IS_CONTEXT, np.bool_)
         self._alone = op("Where", is_context, graph.cast(ranks, np.int32), self._int(0))
         if table.uses_unigrams:
-            by_code = np.zeros(256)
-            by_code[table.codes[: table.size]] = table.unigrams
             token_codes = graph.cast(graph.constant(table.codes[: table.size], np.uint8), np.int32)
-            self._unigrams = op("Gather", graph.floats(by_code), token_codes)
+            self._unigrams = unigrams(graph, table, token_codes)
 
     def alone(self, token: str) -> str:
         """Return the context [..., 1] that each id is by itself."""
