@@ -7,7 +7,7 @@ from itertools import islice
 from operator import length_hint
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,20 +18,17 @@ from .engines import open_engine
 from .errors import InputError, ModelError
 from .files.model_file import ModelFile
 from .lazy import lazy
+from .prediction import Candidate, Predictor
 from .sampling import Sampling, sample
 from .scorer import Batch, Scorer
 from .state import State
 from .streams import Streams
 from .text.settings import TextSettings
 from .text.tokenizer import Tokenizer
+from .text.writer import Script
 from .vocabulary.encoder import Encoder, TokenList
 from .vocabulary.ids import END, Token, Vocabulary
 from .vocabulary.sequences import Sequences
-
-# A program that only scores starts sooner without these.
-if TYPE_CHECKING:
-    from .prediction import Candidate, Predictor
-    from .text.writer import Script
 
 # How much `score_batch` holds as tokens at once.
 TEXTS_AT_ONCE, CHARACTERS_AT_ONCE = 8192, 1 << 21
@@ -196,11 +193,11 @@ class LanguageModel:
         rows = np.arange(len(ids)).repeat(ids.shape[1])
         return self.scorer.score(states, rows, ids.ravel()).reshape(shape)
 
-    def predict(self, state: State, k: int = 5, *, prefix: str = "") -> "list[Candidate]":
+    def predict(self, state: State, k: int = 5, *, prefix: str = "") -> list[Candidate]:
         """Return the `k` likeliest next words that begin with `prefix`, best first."""
         return self.predictor.predict(state, k, prefix)
 
-    def complete(self, text: str, k: int = 5) -> "list[Candidate]":
+    def complete(self, text: str, k: int = 5) -> list[Candidate]:
         """`predict`, from the text before the cursor, whose last word may be half typed."""
         return self.predictor.complete(text, k)
 
@@ -237,16 +234,12 @@ class LanguageModel:
         return self._script.write_streams(prompt, count, steps)
 
     @lazy
-    def predictor(self) -> "Predictor":
+    def predictor(self) -> Predictor:
         """What `predict` and `complete` run on."""
-        from .prediction import Predictor
-
         return Predictor(self.scorer, self.encoder)
 
     @lazy
-    def _script(self) -> "Script":
-        from .text.writer import Script
-
+    def _script(self) -> Script:
         return Script(self.tokenizer.settings, self.vocabulary)
 
     def _sample(

@@ -31,5 +31,5 @@ def __getattr__(name: str) -> object:
     # On demand, so that `lmtool --help` does not wait for numpy.
     if name not in __all__:
         raise AttributeError(f"module 'lmtool' has no attribute {name!r}")
-    home = {"evaluate": "evaluation", "Candidate": "prediction"}.get(name, "model")
+    home = "evaluation" if name == "evaluate" else "model"
     return getattr(import_module(f"lmtool.runtime.{home}"), name)

@@ -279,7 +279,7 @@ class Vocabulary:
         if not data.startswith(_JSON_OPENING + b'"<pad>","<unk>","<s>","</s>"'):
             return cls.from_json(json.loads(data))
         fields: dict[str, Any] = {}
-        table = TokenTable(_parse_tokens(data, fields))
+        table = TokenTable(_parse_tokens(data.rstrip(), fields))
         return cls.from_json(fields | {"tokens": table})
 
 
