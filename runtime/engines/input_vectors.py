@@ -35,7 +35,8 @@ class InputVectors:
         first = self._compute(0, [0])
         self._kept = header.bands[-1]
         if self._alphabet is None:
-            self._kept = min(self._kept, max(FEWEST_KEPT, KEPT_BYTES // first.nbytes))
+            room = 0 if header.precision == "int4" else KEPT_BYTES  # int4 is chosen to be small
+            self._kept = min(self._kept, max(FEWEST_KEPT, room // first.nbytes))
         # The system gives these zeros memory only as they are written.
         self._table = np.zeros((self._kept, first.shape[1]), first.dtype)
         self._known = bytearray(header.bands[-1])

@@ -30,7 +30,7 @@ _CODE_POINTS = 0x110000
 _CASES: dict[str, Callable[[str], str]] = {"=": str, "U": str.upper, "C": str.capitalize}
 _CHARACTERS_AT_ONCE = 1 << 15
 # A remembered word takes about 120 bytes, and words beyond this rank seldom come again.
-_REMEMBERED_IDS = 1 << 15
+_REMEMBERED_IDS = 1 << 13
 # How export's JSON begins, and how much of its list of tokens is parsed at once.
 _JSON_OPENING, _JSON_BYTES_AT_ONCE = b'{"tokens":[', 1 << 14
 
