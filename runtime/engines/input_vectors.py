@@ -26,7 +26,7 @@ class InputVectors:
         self._sessions, header = sessions, file.header
         self._alphabet = None if header.alphabet is None else Alphabet(header.alphabet)
         # The part `embed` works out every band's vector for a token, and then picks one. Where
-        # the file has a part for each band, that takes a third of the time.
+        # the file has a part for each band, that takes a quarter of the time.
         self._edges, self._parts = [0, header.bands[-1]], ["embed"]
         if "part.embed.0" in file:
             self._edges = header.bands
